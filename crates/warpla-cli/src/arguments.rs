@@ -1,0 +1,113 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand};
+use warpla::{DeviceChoice, Method, Ordering, Precision};
+
+const EXAMPLES: &str = "\
+Examples:
+  warpla solve gallery:poisson3d:100
+  warpla solve A.mtx.gz --rhs b.npy -o x.npy --device cuda
+  warpla info A.mtx --json
+
+Generated problems, N cells a side:
+  gallery:poisson1d:N  poisson2d:N  poisson3d:N
+  gallery:diffusion2d:N[:SIGMA]  diffusion3d:N[:SIGMA]  diffusion27:N[:SIGMA]
+  gallery:convection2d:N[:PECLET]  convection3d:N[:PECLET]
+
+Exit status: 0 done, 1 the numerics failed, 2 bad input or usage, 130 interrupted.";
+
+/// Fast, verified sparse solves on NVIDIA GPUs and CPUs
+#[derive(Parser)]
+#[command(name = "warpla", bin_name = "warpla", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// auto, cpu, cuda or cuda:N. auto takes a GPU when one is usable and the job is large
+    #[arg(long, global = true, default_value = "auto")]
+    pub device: DeviceChoice,
+
+    /// Print one JSON object instead of the report
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the CPU and the GPUs, and say what a GPU is missing
+    Devices,
+    /// Describe a matrix
+    Info {
+        /// A Matrix Market file, gzipped or not, or a problem such as gallery:poisson3d:100
+        matrix: PathBuf,
+    },
+    /// Solve A x = b, and verify the residual
+    #[command(after_help = EXAMPLES)]
+    Solve(Box<Solve>),
+}
+
+#[derive(Args)]
+pub struct Solve {
+    /// A Matrix Market file, gzipped or not, or a problem such as gallery:poisson3d:100
+    pub matrix: PathBuf,
+
+    /// The right-hand side b, as .npy or Matrix Market [default: A times a vector of ones]
+    #[arg(long, value_name = "FILE")]
+    pub rhs: Option<PathBuf>,
+
+    /// The starting guess [default: zero]
+    #[arg(long, value_name = "FILE")]
+    pub x0: Option<PathBuf>,
+
+    /// Write x to a .npy, .mtx or .mtx.gz file, if the solve converges
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Write the best iterate even if the solve fails. The exit status is still 1
+    #[arg(long)]
+    pub no_check: bool,
+
+    /// auto, cg, bicgstab or gmres
+    #[arg(long, default_value = "auto")]
+    pub method: Method,
+
+    /// The preconditioner. auto is ILU(0)
+    #[arg(long, default_value = "auto", value_parser = ["auto", "none", "jacobi", "ilu"])]
+    pub preconditioner: String,
+
+    /// Converged means |b - A x| <= max(rtol |b|, atol) [default: 1e-8]
+    #[arg(long, allow_hyphen_values = true)]
+    pub rtol: Option<f64>,
+
+    /// The absolute tolerance
+    #[arg(long, default_value_t = 0.0, allow_hyphen_values = true)]
+    pub atol: f64,
+
+    /// The most inner steps [default: 10 per row, from 1,000 to 100,000]
+    #[arg(long)]
+    pub maxiter: Option<usize>,
+
+    /// The steps in a GMRES cycle
+    #[arg(long, default_value_t = 30)]
+    pub restart: usize,
+
+    /// auto, natural or multicolor
+    #[arg(long, help_heading = "ILU")]
+    pub ordering: Option<Ordering>,
+
+    /// How the factors are stored: auto, full or single
+    #[arg(long, help_heading = "ILU")]
+    pub precision: Option<Precision>,
+
+    /// Whether zero pivots are shifted [default: true]
+    #[arg(long, help_heading = "ILU", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub safeguards: Option<bool>,
+
+    /// The same as --safeguards false
+    #[arg(long, help_heading = "ILU", conflicts_with = "safeguards")]
+    pub no_safeguards: bool,
+}

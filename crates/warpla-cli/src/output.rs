@@ -1,0 +1,60 @@
+//! A command's result, for people and for programs.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+pub struct Output {
+    pub json: Value,
+    /// The readable report, as labels and texts.
+    pub lines: Vec<(String, String)>,
+    pub failure: Option<String>,
+}
+
+impl Output {
+    pub fn new(json: Value) -> Self {
+        Self { json, lines: Vec::new(), failure: None }
+    }
+
+    pub fn failed(error: &warpla::Error) -> Self {
+        Self { failure: Some(error.to_string()), ..Self::new(json!({})) }
+    }
+
+    pub fn line(&mut self, label: &str, text: impl Display) {
+        self.lines.push((label.into(), text.to_string()));
+    }
+
+    /// Write errors are ignored: a reader that has gone, such as `head`, is no failure.
+    pub fn print(mut self, as_json: bool) {
+        let mut stdout = std::io::stdout().lock();
+        if as_json {
+            if let Some(failure) = &self.failure {
+                self.json["error"] = failure.as_str().into();
+            }
+            let _ = writeln!(stdout, "{}", self.json);
+        } else {
+            let width = self.lines.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+            for (label, text) in &self.lines {
+                let _ = writeln!(stdout, "{label:width$}  {text}");
+            }
+        }
+        let _ = stdout.flush();
+        if let Some(failure) = self.failure {
+            let _ = writeln!(std::io::stderr(), "error: {failure}");
+        }
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub fn count(number: usize) -> impl Display {
+    indicatif::HumanCount(number as u64)
+}
+
+pub fn bytes(number: u64) -> impl Display {
+    indicatif::BinaryBytes(number)
+}
+
+pub fn seconds(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", 1e3 * seconds) } else { format!("{seconds:.2} s") }
+}

@@ -1,0 +1,28 @@
+//! Large host allocations.
+
+use crate::{Error, Result};
+
+/// A vector of zeros, or an error where `vec!` would abort. Pages are mapped on first use.
+pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    let mut vector = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
+        device: "cpu".into(),
+        bytes: len.saturating_mul(size_of::<T>()),
+    })?;
+    prefer_huge_pages(&mut vector);
+    Ok(vector)
+}
+
+/// Faulting memory in 4 KiB at a time costs more than filling it.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = (memory.as_mut_ptr() as usize).next_multiple_of(HUGE_PAGE);
+    let end = memory.as_mut_ptr_range().end as usize / HUGE_PAGE * HUGE_PAGE;
+    if start < end {
+        // SAFETY: the range lies within `memory`, and the advice changes no contents.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages<T>(_: &mut [T]) {}

@@ -1,0 +1,96 @@
+//! Threads and run-time SIMD dispatch.
+//!
+//! Work is cut into tasks whose sizes depend on the data alone, and results come back in task
+//! order, so that no sum depends on the number of threads.
+
+mod memory;
+mod pool;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+pub(crate) use memory::zeros;
+pub(crate) use pool::{on_pool, threads};
+
+use crate::{Element, Result};
+
+/// Vector elements per task: some microseconds of work.
+pub(crate) const TASK: usize = 16_384;
+
+/// Runs the tasks on all threads and returns their results in order.
+///
+/// `work` is compiled for the widest SIMD unit present, as far as it is `#[inline(always)]`.
+pub(crate) fn map<I: Send, R: Send>(
+    tasks: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> R + Sync,
+) -> Vec<R> {
+    let simd = pulp::Arch::new();
+    let run = |task| {
+        simd.dispatch(
+            #[inline(always)]
+            || work(task),
+        )
+    };
+    let tasks: Vec<I> = tasks.into_iter().collect();
+    if tasks.len() < 2 {
+        return tasks.into_iter().map(run).collect();
+    }
+    on_pool(|| tasks.into_par_iter().map(run).collect())
+}
+
+/// [`map`] for tasks that return nothing.
+pub(crate) fn for_each<I: Send>(tasks: impl IntoIterator<Item = I>, work: impl Fn(I) + Sync) {
+    map(tasks, work);
+}
+
+/// Runs two jobs side by side.
+pub(crate) fn join<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    on_pool(|| rayon::join(a, b))
+}
+
+/// Sets `target[i] = value(i)` on all threads.
+pub(crate) fn fill_with<T: Send>(target: &mut [T], value: impl Fn(usize) -> T + Sync) {
+    for_each(
+        target.chunks_mut(TASK).enumerate(),
+        #[inline(always)]
+        |(task, chunk)| {
+            for (offset, element) in chunk.iter_mut().enumerate() {
+                *element = value(task * TASK + offset);
+            }
+        },
+    );
+}
+
+/// The vector of `value(i)` for `i` below `len`, computed on all threads.
+pub(crate) fn tabulate<T: Element>(
+    len: usize,
+    value: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    let mut vector = zeros(len)?;
+    fill_with(&mut vector, value);
+    Ok(vector)
+}
+
+/// The first `i` below `len` that passes the test.
+pub(crate) fn find(len: usize, test: impl Fn(usize) -> bool + Sync) -> Option<usize> {
+    map(ranges(0..len, TASK), |mut range| range.find(|&i| test(i))).into_iter().flatten().next()
+}
+
+/// Cuts a range at the multiples of `size`.
+pub(crate) fn ranges(
+    whole: Range<usize>,
+    size: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
+    (whole.start / size..whole.end.div_ceil(size))
+        .map(move |piece| (piece * size).max(whole.start)..((piece + 1) * size).min(whole.end))
+        .filter(|range| !range.is_empty())
+}
+
+/// Splits the first `len` elements off `rest`, so that each task can own its part of an output.
+pub(crate) fn take<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    rest.split_off_mut(..len).expect("the parts add up to the whole")
+}

@@ -1,0 +1,198 @@
+//! Launching kernels, which are compiled on first use for the types of their arguments.
+//!
+//! The kernel is cast to the function-pointer type made from the Rust arguments. That picks the
+//! template instance, and turns a mismatch between the two languages into a compile error.
+
+use std::any::TypeId;
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use cudarc::driver::sys;
+
+use super::driver::call;
+use super::{Gpu, cache, graph, lock};
+use crate::{Element, Result};
+
+/// Threads in a warp.
+pub(crate) const WARP: usize = 32;
+/// Threads in every block. Mirrors `prelude.cuh`.
+pub(crate) const BLOCK: usize = 256;
+/// The most blocks of that size that any multiprocessor holds.
+const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
+
+/// A CUDA file and the headers that it may include beside the prelude.
+pub(crate) struct Source {
+    pub name: &'static str,
+    pub text: &'static str,
+    pub headers: &'static [&'static Source],
+}
+
+/// The [`Source`] of a file beside the caller's.
+macro_rules! source {
+    ($name:literal $(, $header:expr)*) => {
+        $crate::cuda::Source { name: $name, text: include_str!($name), headers: &[$(&$header),*] }
+    };
+}
+pub(crate) use source;
+
+impl Source {
+    pub(super) fn all_headers(&self) -> Vec<&'static Source> {
+        static PRELUDE: [Source; 2] = [source!("prelude.cuh"), source!("scalar.cuh")];
+        PRELUDE.iter().chain(self.headers.iter().copied()).collect()
+    }
+}
+
+/// How many blocks to launch.
+#[derive(Clone, Copy)]
+pub(crate) enum Grid {
+    /// Enough for this many threads.
+    Threads(usize),
+    /// The same, but no more than run at once. The kernel loops over the rest.
+    Resident(usize),
+    OneBlock,
+}
+
+/// Something that can be passed to a kernel.
+pub(crate) trait Argument {
+    /// The bytes that the kernel receives.
+    type Raw: 'static;
+    fn raw(self) -> Self::Raw;
+    fn cuda_type() -> String;
+}
+
+impl<T: Element> Argument for T {
+    type Raw = T;
+    fn raw(self) -> T {
+        self
+    }
+    fn cuda_type() -> String {
+        T::CUDA_TYPE.into()
+    }
+}
+
+/// A `const T*` on the device.
+#[repr(transparent)]
+pub(crate) struct In<T>(pub u64, pub PhantomData<T>);
+
+/// A `T*` on the device.
+#[repr(transparent)]
+pub(crate) struct Out<T>(pub u64, pub PhantomData<T>);
+
+/// A tuple of [`Argument`]s.
+pub(crate) trait Arguments {
+    type Raw: 'static;
+    fn cuda_types() -> String;
+    fn with_pointers<R>(self, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R;
+}
+
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first: Argument, $($rest: Argument),*> Arguments for ($first, $($rest),*) {
+            type Raw = ($first::Raw, $($rest::Raw),*);
+
+            fn cuda_types() -> String {
+                [$first::cuda_type(), $($rest::cuda_type()),*].join(", ")
+            }
+
+            #[allow(non_snake_case)]
+            fn with_pointers<R>(self, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R {
+                let ($first, $($rest),*) = self;
+                let (mut $first, $(mut $rest),*) = ($first.raw(), $($rest.raw()),*);
+                launch(&mut [(&raw mut $first).cast(), $((&raw mut $rest).cast()),*])
+            }
+        }
+        tuples!($($rest)*);
+    };
+}
+tuples!(A B C D E F G H I J K);
+
+/// The source's name, the kernel's name and the arguments' types.
+pub(super) type KernelKey = (&'static str, &'static str, TypeId);
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    function: sys::CUfunction,
+    resident_blocks: usize,
+}
+
+impl Gpu {
+    /// The most blocks that a [`Grid::Resident`] launch has.
+    pub fn max_resident_blocks(&self) -> usize {
+        self.multiprocessors * BLOCKS_PER_MULTIPROCESSOR
+    }
+
+    /// Enqueues a kernel. The caller has checked that its arrays are on this GPU and long enough.
+    pub fn launch<A: Arguments>(
+        &self,
+        source: &Source,
+        name: &'static str,
+        grid: Grid,
+        arguments: A,
+    ) -> Result<()> {
+        let key = (source.name, name, TypeId::of::<A::Raw>());
+        arguments.with_pointers(|pointers| self.enqueue(source, key, A::cuda_types, grid, pointers))
+    }
+
+    fn enqueue(
+        &self,
+        source: &Source,
+        key: KernelKey,
+        cuda_types: fn() -> String,
+        grid: Grid,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        if let Grid::Threads(0) | Grid::Resident(0) = grid {
+            return Ok(());
+        }
+        let _entered = self.enter()?;
+        let known = lock(&self.kernels).get(&key).copied();
+        let Kernel { function, resident_blocks } = match known {
+            Some(kernel) => kernel,
+            None => {
+                let expression = format!("static_cast<void (*)({})>(&{})", cuda_types(), key.1);
+                let kernel = self.load(source, &expression)?;
+                *lock(&self.kernels).entry(key).or_insert(kernel)
+            }
+        };
+        let blocks = match grid {
+            Grid::Threads(threads) => threads.div_ceil(BLOCK),
+            Grid::Resident(threads) => threads.div_ceil(BLOCK).min(resident_blocks),
+            Grid::OneBlock => 1,
+        } as u32;
+        let (stream, arguments) = (graph::stream(self), arguments.as_mut_ptr());
+        call!(cuLaunchKernel(
+            function,
+            blocks,
+            1,
+            1,
+            BLOCK as u32,
+            1,
+            1,
+            0,
+            stream,
+            arguments,
+            null_mut()
+        ))
+    }
+
+    fn load(&self, source: &Source, expression: &str) -> Result<Kernel> {
+        let key = cache::Key::new(source, expression, &self.compiler.identity());
+        let compiled = match key.load() {
+            Some(compiled) => compiled,
+            None => {
+                crate::interrupt::check()?;
+                let compiled = self.compiler.compile(source, expression)?;
+                key.store(&compiled);
+                compiled
+            }
+        };
+        let (mut module, mut function, mut blocks) = (null_mut(), null_mut(), 0);
+        call!(cuModuleLoadData(&mut module, compiled.cubin.as_ptr().cast()))?;
+        call!(cuModuleGetFunction(&mut function, module, compiled.symbol.as_ptr()))?;
+        call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, BLOCK as i32, 0))?;
+        let blocks = (blocks as usize).clamp(1, BLOCKS_PER_MULTIPROCESSOR);
+        Ok(Kernel { function, resident_blocks: blocks * self.multiprocessors })
+    }
+}

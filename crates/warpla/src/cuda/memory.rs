@@ -1,0 +1,101 @@
+//! Pooled device memory, and copies to, from and within it.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUresult};
+
+use super::driver::{call, check};
+use super::{Gpu, Hardware, graph};
+use crate::{Error, Result};
+
+/// A pool that keeps what is freed, because mapping fresh memory would dominate a set-up.
+pub(super) fn create_pool(hardware: &Hardware) -> Result<sys::CUmemoryPool> {
+    // The leading fields of `CUmemPoolProps`, whose Rust spelling changes between CUDA versions.
+    let mut properties = [0u64; size_of::<sys::CUmemPoolProps>() / 8];
+    bytemuck::cast_slice_mut(&mut properties)[..4].copy_from_slice(&[
+        sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED as i32,
+        0, // not exportable
+        sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as i32,
+        hardware.handle,
+    ]);
+    let (mut pool, mut keep_all) = (null_mut(), u64::MAX);
+    call!(cuMemPoolCreate(&mut pool, properties.as_ptr().cast()))?;
+    let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    call!(cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast()))?;
+    Ok(pool)
+}
+
+/// Device memory that returns to the pool, in stream order, when dropped.
+pub(crate) struct Allocation {
+    gpu: &'static Gpu,
+    pub address: u64,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if graph::is_recording(self.gpu) {
+            // A graph fixes its pointers, so it keeps what its recording used.
+            graph::keep(Self { ..*self });
+        } else if let Ok(_entered) = self.gpu.enter() {
+            let _ = call!(cuMemFreeAsync(self.address, self.gpu.stream));
+        }
+    }
+}
+
+impl Gpu {
+    pub fn allocate(&'static self, bytes: usize) -> Result<Allocation> {
+        let _entered = self.enter()?;
+        let out_of_memory =
+            || Error::OutOfMemory { device: format!("cuda:{}", self.ordinal), bytes };
+        if bytes as u64 > self.hardware.memory {
+            return Err(out_of_memory());
+        }
+        let mut address = 0;
+        // SAFETY: the pool and the stream live as long as the process.
+        let status =
+            unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream) };
+        if status as u32 == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 {
+            return Err(out_of_memory());
+        }
+        check(status, "cuMemAllocFromPoolAsync")?;
+        Ok(Allocation { gpu: self, address })
+    }
+
+    /// Hands the pool's unused memory back to the driver.
+    pub fn release_memory(&self) -> Result<()> {
+        self.synchronize()?;
+        let _entered = self.enter()?;
+        call!(cuMemPoolTrimTo(self.pool, 0))
+    }
+
+    /// # Safety
+    /// `target` must start `bytes` writable bytes on this GPU.
+    pub unsafe fn set_bytes(&self, target: u64, value: u8, bytes: usize) -> Result<()> {
+        let _entered = self.enter()?;
+        call!(cuMemsetD8Async(target, value, bytes, graph::stream(self)))
+    }
+
+    /// # Safety
+    /// Both addresses must start `bytes` bytes on this GPU, not overlapping.
+    pub unsafe fn copy(&self, source: u64, target: u64, bytes: usize) -> Result<()> {
+        let _entered = self.enter()?;
+        call!(cuMemcpyDtoDAsync_v2(target, source, bytes, graph::stream(self)))
+    }
+
+    /// # Safety
+    /// `target` must start `source.len()` writable bytes on this GPU.
+    pub unsafe fn upload(&self, source: &[u8], target: u64) -> Result<()> {
+        let _entered = self.enter()?;
+        call!(cuMemcpyHtoDAsync_v2(target, source.as_ptr().cast(), source.len(), self.stream))?;
+        // A pinned source would still be in use when the borrow ends.
+        self.synchronize()
+    }
+
+    /// # Safety
+    /// `source` must start `target.len()` bytes on this GPU.
+    pub unsafe fn download(&self, source: u64, target: &mut [u8]) -> Result<()> {
+        let _entered = self.enter()?;
+        call!(cuMemcpyDtoHAsync_v2(target.as_mut_ptr().cast(), source, target.len(), self.stream))?;
+        self.synchronize()
+    }
+}

@@ -1,0 +1,129 @@
+// Warp and block building blocks, and the only place for code that depends on the architecture.
+#pragma once
+#include "scalar.cuh"
+
+constexpr u32 WARP = 32;
+constexpr u32 BLOCK = 256;
+constexpr u32 WARPS_PER_BLOCK = BLOCK / WARP;
+constexpr u32 ALL_LANES = ~0u;
+constexpr u32 NONE = ~0u;
+
+__device__ inline u32 lane() { return threadIdx.x % WARP; }
+__device__ inline u32 lanes_below() { return (1u << lane()) - 1; }
+__device__ inline u32 warp_in_block() { return threadIdx.x / WARP; }
+__device__ inline u32 global_warp() { return blockIdx.x * WARPS_PER_BLOCK + warp_in_block(); }
+__device__ inline u32 grid_warps() { return gridDim.x * WARPS_PER_BLOCK; }
+__device__ inline u64 global_thread() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }
+__device__ inline u64 grid_threads() { return u64(gridDim.x) * BLOCK; }
+
+template <typename T> __device__ T smaller(T a, T b) { return b < a ? b : a; }
+template <typename T> __device__ T larger(T a, T b) { return a < b ? b : a; }
+
+template <typename T> __device__ void exchange(T& a, T& b) {
+  const T old_a = a;
+  a = b;
+  b = old_a;
+}
+
+// The first position in [begin, end) whose element is at least `key`, or `end`.
+template <typename K> __device__ u64 lower_bound(const K* sorted, u64 begin, u64 end, K key) {
+  while (begin < end) {
+    const u64 middle = begin + (end - begin) / 2;
+    if (sorted[middle] < key) begin = middle + 1;
+    else end = middle;
+  }
+  return begin;
+}
+
+// Reads data that will not be needed again soon, leaving the caches to the vectors.
+template <typename T> __device__ T load_once(const T* address) { return __ldcs(address); }
+__device__ inline Complex<float> load_once(const Complex<float>* address) {
+  const float2 parts = __ldcs(reinterpret_cast<const float2*>(address));
+  return {parts.x, parts.y};
+}
+__device__ inline Complex<double> load_once(const Complex<double>* address) {
+  const double2 parts = __ldcs(reinterpret_cast<const double2*>(address));
+  return {parts.x, parts.y};
+}
+
+// A word that other blocks write while this one runs.
+template <typename Word> __device__ Word load_shared_word(const Word* address) {
+  return *static_cast<const volatile Word*>(address);
+}
+template <typename Word> __device__ void store_shared_word(Word* address, Word value) {
+  *static_cast<volatile Word*>(address) = value;
+}
+
+template <typename T> __device__ T from_lane(T value, u32 source) {
+  return __shfl_sync(ALL_LANES, value, source);
+}
+template <typename R> __device__ Complex<R> from_lane(Complex<R> z, u32 source) {
+  return {from_lane(z.re, source), from_lane(z.im, source)};
+}
+
+__device__ inline u32 lanes_where(bool condition) { return __ballot_sync(ALL_LANES, condition); }
+
+// The sum over the warp, the same to the bit in every lane.
+template <typename T> __device__ T warp_sum(T value) {
+  for (u32 distance = WARP / 2; distance > 0; distance /= 2) value += from_lane(value, lane() ^ distance);
+  return value;
+}
+
+__device__ inline u32 warp_min(u32 value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(ALL_LANES, value);
+#else
+  for (u32 distance = WARP / 2; distance > 0; distance /= 2)
+    value = smaller(value, from_lane(value, lane() ^ distance));
+  return value;
+#endif
+}
+
+__device__ inline u32 warp_max(u32 value) { return ~warp_min(~value); }
+
+// The sum over the lanes below this one.
+template <typename T> __device__ T warp_sum_below(T value) {
+  T through = value;
+  for (u32 distance = 1; distance < WARP; distance *= 2) {
+    const T earlier = from_lane(through, (lane() - distance) % WARP);
+    if (lane() >= distance) through += earlier;
+  }
+  return through - value;
+}
+
+// The sum over the block, in a fixed order, in every thread.
+template <typename T> __device__ T block_sum(T value) {
+  __shared__ T of_warp[WARPS_PER_BLOCK];
+  value = warp_sum(value);
+  if (lane() == 0) of_warp[warp_in_block()] = value;
+  __syncthreads();
+  T total = of_warp[0];
+  for (u32 warp = 1; warp < WARPS_PER_BLOCK; ++warp) total += of_warp[warp];
+  __syncthreads();
+  return total;
+}
+
+// A sum over the grid that several launches may add to: one partial sum per block, so that the
+// order is fixed and no atomics are needed. Mirrors primitives/sum.rs.
+template <typename T> struct Sum {
+  T* partials;
+  u64 count;
+
+  __device__ bool wanted() const { return count > 0; }
+  __device__ Sum operator[](u32 which) const { return {partials + which * count, count}; }
+
+  // Every thread of the block calls this.
+  __device__ void add(T value) const {
+    value = block_sum(value);
+    if (threadIdx.x == 0) partials[blockIdx.x] += value;
+  }
+
+  // Every thread of one block calls this. Leaves the sum at zero.
+  __device__ T take() const {
+    T total{};
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < count; i += BLOCK) total += partials[i];
+    for (u32 i = threadIdx.x; i < count; i += BLOCK) partials[i] = T{};
+    return block_sum(total);
+  }
+};

@@ -1,0 +1,161 @@
+//! Generated test problems: finite-volume stencils on square grids with fixed walls.
+//!
+//! | Name | Matrix |
+//! |---|---|
+//! | `poisson1d:N`, `poisson2d:N`, `poisson3d:N` | The 3-, 5- and 7-point Laplacian, N cells a side |
+//! | `diffusion2d:N[:S]`, `diffusion3d:N[:S]` | The same with log-normal coefficients of deviation S (1) |
+//! | `diffusion27:N[:S]` | A 27-point version of `diffusion3d` |
+//! | `convection2d:N[:P]`, `convection3d:N[:P]` | Upwind convection-diffusion with cell Péclet number P (1) |
+
+use crate::error::require;
+use crate::primitives::exclusive_scan;
+use crate::scalar::Math;
+use crate::sparse::assemble::MAX_DIMENSION;
+use crate::sparse::csr::{Csr, ROWS_PER_TASK};
+use crate::{Error, Result, Scalar, SparseMatrix, cpu};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Physics {
+    Poisson,
+    Diffusion,
+    Convection,
+}
+
+/// Each problem's name, physics, dimensions, and the most axes along which a neighbour is offset.
+const PROBLEMS: [(&str, Physics, u32, usize); 8] = [
+    ("poisson1d", Physics::Poisson, 1, 1),
+    ("poisson2d", Physics::Poisson, 2, 1),
+    ("poisson3d", Physics::Poisson, 3, 1),
+    ("diffusion2d", Physics::Diffusion, 2, 1),
+    ("diffusion3d", Physics::Diffusion, 3, 1),
+    ("diffusion27", Physics::Diffusion, 3, 3),
+    ("convection2d", Physics::Convection, 2, 1),
+    ("convection3d", Physics::Convection, 3, 1),
+];
+
+/// Builds a problem such as `poisson3d:100` on the CPU. The same name gives the same matrix.
+pub fn generate<T: Scalar>(name: &str) -> Result<SparseMatrix<T>> {
+    Stencil::parse(name)?.build().map(SparseMatrix::plain)
+}
+
+struct Stencil {
+    physics: Physics,
+    parameter: f64,
+    side: usize,
+    cells: usize,
+    /// Offsets along x, y and z, the cell itself included, in order of column.
+    points: Vec<[isize; 3]>,
+}
+
+impl Stencil {
+    fn parse(name: &str) -> Result<Self> {
+        let parts: Vec<_> = name.split(':').collect();
+        let Some(&(kind, physics, dimensions, reach)) =
+            PROBLEMS.iter().find(|problem| problem.0 == parts[0])
+        else {
+            let known = PROBLEMS.map(|problem| problem.0).join(", ");
+            return Err(Error::InvalidInput(format!(
+                "unknown gallery problem '{}': choose from {known}",
+                parts[0]
+            )));
+        };
+        let side = parts.get(1).and_then(|side| side.parse::<usize>().ok()).unwrap_or(0);
+        require!(side > 0, "'{name}' needs the number of cells along a side, as in {kind}:100");
+        let cells = side.saturating_pow(dimensions);
+        require!(cells <= MAX_DIMENSION, "'{name}' would have more than {MAX_DIMENSION} rows");
+        require!(
+            parts.len() <= if physics == Physics::Poisson { 2 } else { 3 },
+            "'{name}' has too many parameters"
+        );
+        let parameter = parts.get(2).map_or(1.0, |number| number.parse().unwrap_or(f64::NAN));
+        require!(
+            parameter >= 0.0 && parameter.is_finite(),
+            "the last part of '{name}' must be a number of at least 0"
+        );
+
+        let points =
+            (0..27).map(|code| [code % 3 - 1, code / 3 % 3 - 1, code / 9 - 1]).filter(|point| {
+                let offset_axes = point.iter().filter(|&&offset| offset != 0).count();
+                offset_axes <= reach
+                    && point[dimensions as usize..].iter().all(|&offset| offset == 0)
+            });
+        Ok(Self { physics, parameter, side, cells, points: points.collect() })
+    }
+
+    /// Each point's cell, or `None` beyond a wall, and whether it comes before this cell.
+    fn neighbours(&self, cell: usize) -> impl Iterator<Item = (Option<usize>, bool)> {
+        let side = self.side;
+        let place = [cell % side, cell / side % side, cell / side / side];
+        self.points.iter().enumerate().map(move |(number, point)| {
+            let along =
+                |axis: usize| place[axis].checked_add_signed(point[axis]).filter(|&at| at < side);
+            let neighbour = || Some(along(0)? + side * (along(1)? + side * along(2)?));
+            (neighbour(), number < self.points.len() / 2)
+        })
+    }
+
+    fn coupling(&self, cell: usize, neighbour: Option<usize>, upwind: bool) -> f64 {
+        match (self.physics, neighbour) {
+            (Physics::Diffusion, Some(other)) => (self.parameter
+                * standard_normal((cell.min(other) as u64) << 32 | cell.max(other) as u64))
+            .exp(),
+            (Physics::Convection, _) if upwind => 1.0 + self.parameter,
+            _ => 1.0,
+        }
+    }
+
+    fn build<T: Scalar>(&self) -> Result<Csr<T>> {
+        let n = self.cells;
+        let length = |cell| {
+            self.neighbours(cell).filter(|(neighbour, _)| neighbour.is_some()).count() as u64
+        };
+        let mut offsets = cpu::tabulate(n + 1, |cell| if cell < n { length(cell) } else { 0 })?;
+        exclusive_scan(offsets[..].as_mut().into())?;
+        let (mut columns, mut values) =
+            (cpu::zeros(offsets[n] as usize)?, cpu::zeros(offsets[n] as usize)?);
+
+        let mut rest = (&mut columns[..], &mut values[..]);
+        let tasks = cpu::ranges(0..n, ROWS_PER_TASK).map(|cells| {
+            let len = (offsets[cells.end] - offsets[cells.start]) as usize;
+            (cells, cpu::take(&mut rest.0, len), cpu::take(&mut rest.1, len))
+        });
+        cpu::for_each(tasks, |(cells, columns, values): (_, &mut [u32], &mut [T])| {
+            let mut entry = 0;
+            for cell in cells {
+                let (mut diagonal, mut total) = (entry, 0.0);
+                for (neighbour, upwind) in self.neighbours(cell) {
+                    let coupling = if neighbour == Some(cell) {
+                        0.0
+                    } else {
+                        self.coupling(cell, neighbour, upwind)
+                    };
+                    total += coupling;
+                    let Some(neighbour) = neighbour else { continue };
+                    if neighbour == cell {
+                        diagonal = entry;
+                    }
+                    (columns[entry], values[entry]) = (neighbour as u32, T::real(-coupling));
+                    entry += 1;
+                }
+                values[diagonal] = T::real(total);
+            }
+        });
+        Ok(Csr {
+            shape: (n, n),
+            offsets: offsets.into(),
+            columns: columns.into(),
+            values: values.into(),
+        })
+    }
+}
+
+/// A normal deviate that depends on its key alone: the SplitMix64 mixer, then Box and Muller.
+fn standard_normal(key: u64) -> f64 {
+    let mut bits = key.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^= bits >> 31;
+    let [radius, turn] =
+        [bits >> 32, bits & 0xffff_ffff].map(|half| (half as f64 + 0.5) / 2f64.powi(32));
+    (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+}

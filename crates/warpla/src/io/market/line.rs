@@ -1,0 +1,136 @@
+//! Parsing the lines that hold entries.
+
+use super::{Field, Header, Layout, Symmetry};
+use crate::Scalar;
+
+/// A piece of a file, safe to print.
+pub(super) fn quote(text: &[u8]) -> String {
+    const MOST: usize = 60;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(MOST)]);
+    format!("'{}{}'", shown.escape_debug(), if text.len() > MOST { "..." } else { "" })
+}
+
+/// What is left of some whole lines. The last ends in a line feed, which bounds every scan.
+pub(super) struct Lines<'a>(pub &'a [u8]);
+
+impl<'a> Lines<'a> {
+    /// Consumes a line. Gives its row, column and value, or `None` if it is blank or a comment.
+    #[inline(always)]
+    pub fn entry<T: Scalar>(&mut self, header: &Header) -> Result<Option<(u32, u32, T)>, String> {
+        self.skip_blanks();
+        if let b'\n' | b'%' = self.0[0] {
+            self.0 = &self.0[memchr::memchr(b'\n', self.0).map_or(self.0.len(), |end| end + 1)..];
+            return Ok(None);
+        }
+        let (mut row, mut column) = (0, 0);
+        if header.layout == Layout::Coordinate {
+            row = self.index("row", header.shape.0)?;
+            if !header.is_vector {
+                column = self.index("column", header.shape.1)?;
+            }
+        }
+        let value = match header.field {
+            Field::Pattern => T::one(),
+            Field::Complex => T::from_parts(self.number("value")?, self.number("imaginary part")?),
+            _ => T::from_parts(self.number("value")?, 0.0),
+        };
+        if self.0[0] != b'\n' {
+            return Err(format!(
+                "unexpected {} after a complete {} entry",
+                quote(self.word()),
+                header.field
+            ));
+        }
+        self.0 = &self.0[1..];
+        let on_diagonal = header.layout == Layout::Coordinate && row == column;
+        if header.symmetry == Symmetry::SkewSymmetric && on_diagonal && !value.is_zero() {
+            return Err("a skew-symmetric matrix must have zeros on its diagonal".into());
+        }
+        Ok(Some((row, column, value)))
+    }
+
+    #[inline(always)]
+    fn skip_blanks(&mut self) {
+        while let [b' ' | b'\t' | b'\r', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+    }
+
+    /// Moves past a word of this length and the blanks after it, if the word ends there.
+    #[inline(always)]
+    fn end_word(&mut self, len: usize) -> bool {
+        let ends = matches!(self.0.get(len), Some(b' ' | b'\n' | b'\t' | b'\r'));
+        if ends {
+            self.0 = &self.0[len..];
+            self.skip_blanks();
+        }
+        ends
+    }
+
+    fn word(&self) -> &'a [u8] {
+        self.0.split(|byte| b" \n\t\r".contains(byte)).next().unwrap_or_default()
+    }
+
+    /// An index from 1 to `limit`, counted from 0.
+    #[inline(always)]
+    fn index(&mut self, axis: &str, limit: usize) -> Result<u32, String> {
+        let (mut index, mut len) = (0u64, 0);
+        // Eighteen digits cannot overflow.
+        while len < 18 && self.0[len].is_ascii_digit() {
+            index = 10 * index + u64::from(self.0[len] - b'0');
+            len += 1;
+        }
+        if index.wrapping_sub(1) < limit as u64 && self.end_word(len) {
+            return Ok(index as u32 - 1);
+        }
+        self.unusual_index(axis, limit)
+    }
+
+    #[cold]
+    fn unusual_index(&mut self, axis: &str, limit: usize) -> Result<u32, String> {
+        let word = self.word();
+        match String::from_utf8_lossy(word).parse::<i128>() {
+            Ok(index) if (1..=limit as i128).contains(&index) && self.end_word(word.len()) => {
+                Ok(index as u32 - 1)
+            }
+            Ok(index) => {
+                Err(format!("{axis} index {index} is out of range: indices run from 1 to {limit}"))
+            }
+            Err(_) if word.is_empty() => {
+                Err(format!("the {axis} index is missing; is the file cut off?"))
+            }
+            Err(_) => Err(format!("expected a {axis} index, but found {}", quote(word))),
+        }
+    }
+
+    #[inline(always)]
+    fn number(&mut self, what: &str) -> Result<f64, String> {
+        match fast_float2::parse_partial(self.0) {
+            Ok((number, len)) if self.end_word(len) => Ok(number),
+            _ => self.unusual_number(what),
+        }
+    }
+
+    /// Fortran writes `1.5D+02`, and drops the letter before a long exponent: `1.5-300`.
+    #[cold]
+    fn unusual_number(&mut self, what: &str) -> Result<f64, String> {
+        let word = self.word();
+        let mut text = String::from_utf8_lossy(word).replace(['d', 'D'], "e");
+        if let Some(sign) = text.rfind(['+', '-'])
+            && text[..sign].contains('.')
+            && text.len() - sign == 4
+            && !text.contains(['e', 'E'])
+        {
+            text.insert(sign, 'e');
+        }
+        match text.parse() {
+            Ok(number) if self.end_word(word.len()) => Ok(number),
+            _ if word.is_empty() => Err(format!("the {what} is missing; is the file cut off?")),
+            _ if text.replace(',', ".").parse::<f64>().is_ok() => Err(format!(
+                "{} has a decimal comma: write a point, and no thousands separator",
+                quote(word)
+            )),
+            _ => Err(format!("expected a number, but found {}", quote(word))),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+// The fused updates of conjugate gradients. Traffic: eight vectors a step.
+#include "progress.cuh"
+
+enum Slot : u32 { RHO, ALPHA, BETA };
+
+// α = ρ / pᴴq
+template <typename W>
+__global__ void find_alpha(Sum<W> pq, W* scalars, Progress* progress) {
+  const W curvature = pq.take();
+  if (threadIdx.x == 0) progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], curvature)));
+}
+
+// r -= α q, and ‖r‖²
+template <typename T>
+__global__ void update_residual(u64 n, const Progress* progress, const Wide<T>* scalars,
+                                const T* __restrict__ q, T* __restrict__ r, Sum<double> rr) {
+  const T alpha(scalars[ALPHA]);
+  if (!progress->live) return;
+  double mine = 0;
+#pragma unroll 4
+  for (u64 i = global_thread(); i < n; i += grid_threads())
+    mine += squared_magnitude(r[i] = r[i] - alpha * q[i]);
+  rr.add(mine);
+}
+
+// β = rᴴz / ρ, and the step's record
+template <typename W>
+__global__ void find_beta(Sum<W> rz, Sum<double> rr, W* scalars, Progress* progress) {
+  const W rho = rz.take();
+  const double squared_norm = rr.take();
+  if (threadIdx.x > 0 || !progress->live) return;
+  scalars[BETA] = over(rho, scalars[RHO]);
+  scalars[RHO] = rho;
+  progress->record(sqrt(squared_norm));
+}
+
+// d += α p, then p = z + β p. Updating d this late saves a pass over p.
+template <typename T>
+__global__ void update_solution_and_direction(u64 n, const Progress* progress, const Wide<T>* scalars,
+                                              const T* __restrict__ z, T* __restrict__ p,
+                                              T* __restrict__ d) {
+  const T alpha(scalars[ALPHA]), beta(scalars[BETA]);
+  if (!progress->live) return;
+#pragma unroll 4
+  for (u64 i = global_thread(); i < n; i += grid_threads()) {
+    const T direction = p[i];
+    d[i] = d[i] + alpha * direction;
+    p[i] = z[i] + beta * direction;
+  }
+}

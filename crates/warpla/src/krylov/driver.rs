@@ -1,0 +1,177 @@
+//! Deciding when a solve is over. Only the true residual can declare convergence.
+
+use super::Stepper;
+use super::progress::Stop;
+use crate::error::require;
+use crate::named::named;
+use crate::primitives::vector;
+use crate::{Array, Result, Scalar, View};
+
+/// Cycles in a row without progress, after which a solve has stagnated.
+const MOST_STALLS: usize = 3;
+/// Progress is a residual below this share of the last one that counted.
+const PROGRESS: f64 = 0.999;
+/// After the estimate has wrongly claimed success, only this much shows that rounding allows more.
+const REAL_PROGRESS: f64 = 0.9;
+
+/// Why a solve ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The true residual meets the tolerance.
+    Converged,
+    /// The limit on iterations was reached.
+    MaxIterations,
+    /// The method would have had to divide by zero.
+    Breakdown,
+    /// The residual stopped falling.
+    Stagnation,
+    /// The residual grew without bound, or is no longer a number.
+    Divergence,
+    /// The callback asked to stop.
+    Callback,
+}
+
+named!(Reason, "reason", {
+    Converged => "converged",
+    MaxIterations => "maxiter",
+    Breakdown => "breakdown",
+    Stagnation => "stagnation",
+    Divergence => "divergence",
+    Callback => "callback",
+});
+
+/// Gets the iteration and the relative estimate, and returns true to stop.
+pub(crate) type Callback<'a> = dyn FnMut(usize, f64) -> bool + 'a;
+
+pub(crate) struct Goal<'a, T> {
+    pub b: View<'a, T>,
+    pub b_norm: f64,
+    /// The largest acceptable ‖b − A x‖.
+    pub tolerance: f64,
+    pub most_iterations: usize,
+}
+
+pub(crate) struct Ending<T> {
+    /// The iterate with the smallest true residual.
+    pub x: Array<T>,
+    pub residual_norm: f64,
+    pub reason: Reason,
+    /// Whether the estimate met the tolerance and rounding kept the true residual from following.
+    pub limited_by_rounding: bool,
+}
+
+/// Improves `x0` (or zero) until the goal is met or cannot be.
+///
+/// `history` holds the relative estimate after each step so far, and may come from an earlier run.
+pub(crate) fn iterate<T: Scalar>(
+    stepper: &mut Stepper<T>,
+    goal: &Goal<T>,
+    x0: Option<Array<T>>,
+    history: &mut Vec<f64>,
+    callback: &mut Callback,
+) -> Result<Ending<T>> {
+    let system = stepper.system.clone();
+    let (mut residual, mut spare) = (system.vector()?, system.vector()?);
+    let measure = |x: &Array<T>, residual: &mut Array<T>| {
+        system.matrix.residual(goal.b, x.view(), residual.view_mut())?;
+        vector::norm(residual.view())
+    };
+    let (mut norm, mut x) = match x0.filter(|_| goal.b_norm > 0.0) {
+        Some(x) => (measure(&x, &mut residual)?, x),
+        None => {
+            residual.view_mut().copy_from(goal.b)?;
+            (goal.b_norm, Array::zeros(system.device, system.size)?)
+        }
+    };
+    require!(norm.is_finite(), "the residual of the starting guess x0 is NaN or infinite");
+    if history.is_empty() {
+        history.push(if norm > 0.0 { norm / goal.b_norm } else { 0.0 });
+    }
+
+    let mut watch = Watch { counted: norm, stalls: 0, misled: false };
+    // An earlier iterate, for as long as it is better than the current one.
+    let mut best: Option<(f64, Array<T>)> = None;
+    let mut failure = None;
+    let reason = loop {
+        let steps_left = goal.most_iterations.saturating_sub(history.len() - 1);
+        match failure {
+            _ if norm <= goal.tolerance => break Reason::Converged,
+            Some(reason) => break reason,
+            None if steps_left == 0 => break Reason::MaxIterations,
+            None => {}
+        }
+
+        // A power of two scales exactly, and keeps every dot product in range.
+        let scale = 2f64.powi((norm.log2().round() as i32).clamp(-1000, 1000));
+        let margin = if watch.misled { 0.5 } else { 1.0 };
+        let aim = (margin * goal.tolerance / scale).max(T::EPSILON / 4.0);
+        let mut called_off = false;
+        let report = |estimates: &[f64]| {
+            history.extend(estimates.iter().map(|estimate| estimate * scale / goal.b_norm));
+            called_off = callback(history.len() - 1, history[history.len() - 1]);
+            called_off
+        };
+        let stop = stepper.cycle(
+            (residual.view(), 1.0 / scale),
+            aim,
+            steps_left,
+            report,
+            spare.view_mut(),
+        )?;
+
+        vector::scale_and_add(x.view(), scale, spare.view_mut())?;
+        std::mem::swap(&mut x, &mut spare);
+        let before = std::mem::replace(&mut norm, measure(&x, &mut residual)?);
+        // A residual misses an infinity in a column with no entries.
+        if norm.is_nan() || vector::first_non_finite(x.view())?.is_some() {
+            norm = f64::INFINITY;
+        }
+        match &best {
+            Some((least, _)) if norm <= *least => best = None,
+            None if norm > before => {
+                best = Some((before, std::mem::replace(&mut spare, system.vector()?)))
+            }
+            _ => {}
+        }
+
+        let out_of_steps = stop == Stop::Running && history.len() > goal.most_iterations;
+        failure = match watch.judge(stop, before, norm) {
+            _ if called_off => Some(Reason::Callback),
+            _ if out_of_steps => Some(Reason::MaxIterations),
+            verdict => verdict,
+        };
+    };
+    let (residual_norm, x) = best.unwrap_or((norm, x));
+    Ok(Ending { x, residual_norm, reason, limited_by_rounding: watch.misled })
+}
+
+/// Judges each cycle by its true residual.
+struct Watch {
+    /// The residual norm at the last cycle that made progress.
+    counted: f64,
+    stalls: usize,
+    /// Whether the last cycle's estimate reached its aim.
+    misled: bool,
+}
+
+impl Watch {
+    /// The reason to give up, supposing that the tolerance is not met.
+    fn judge(&mut self, stop: Stop, before: f64, after: f64) -> Option<Reason> {
+        self.misled = stop == Stop::Reached;
+        if after < self.counted * if self.misled { REAL_PROGRESS } else { PROGRESS } {
+            (self.counted, self.stalls) = (after, 0);
+        } else {
+            self.stalls += 1;
+        }
+        // From an unchanged residual, the next cycle would only repeat this one.
+        let stuck = self.stalls >= MOST_STALLS || (after / before - 1.0).abs() < 1e-12;
+        match stop {
+            Stop::Breakdown if stuck || after.is_infinite() => Some(Reason::Breakdown),
+            Stop::Diverged => Some(Reason::Divergence),
+            _ if after.is_infinite() => Some(Reason::Divergence),
+            Stop::Stalled => Some(Reason::Stagnation),
+            _ => stuck.then_some(Reason::Stagnation),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Krylov methods, and the one driver that runs them.
+//!
+//! A method is a *step* that enqueues work and reads no number back: its scalars stay on the
+//! device. It always solves A d = r from d = 0 for a residual of about unit length. The driver adds
+//! that correction to x, recomputes the true residual, and starts again if that is not small enough.
+
+mod bicgstab;
+mod cg;
+mod driver;
+mod gmres;
+mod progress;
+mod stepper;
+
+use std::sync::Arc;
+
+pub use driver::Reason;
+pub(crate) use driver::{Callback, Ending, Goal, iterate};
+use progress::Progress;
+pub(crate) use stepper::Stepper;
+
+use crate::named::named;
+use crate::operator::FusedOperator;
+use crate::{Array, Device, Result, Scalar, View, ViewMut};
+
+/// An iterative method.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// CG for a Hermitian matrix with a positive diagonal. GMRES otherwise, or if CG fails.
+    #[default]
+    Auto,
+    /// Conjugate gradients, for Hermitian definite matrices and preconditioners.
+    Cg,
+    /// Stabilised biconjugate gradients, preconditioned on the right.
+    BiCgStab,
+    /// Restarted flexible GMRES, preconditioned on the right.
+    Gmres,
+}
+
+named!(Method, "method", { Auto => "auto", Cg => "cg", BiCgStab => "bicgstab", Gmres => "gmres" });
+
+/// A square operator and its preconditioner.
+#[derive(Clone)]
+pub(crate) struct System<T> {
+    pub matrix: Arc<dyn FusedOperator<T>>,
+    pub preconditioner: Arc<dyn FusedOperator<T>>,
+    pub size: usize,
+    pub device: Device,
+}
+
+impl<T: Scalar> System<T> {
+    fn vector(&self) -> Result<Array<T>> {
+        Array::unfilled(self.device, self.size)
+    }
+}
+
+/// A method's vectors and recurrences.
+trait Recurrence<T: Scalar>: Send {
+    /// Begins to solve A d = factor · residual.
+    fn start(&mut self, system: &System<T>, residual: View<T>, factor: f64) -> Result<()>;
+
+    /// Enqueues a step, which must change nothing that matters once `progress` has stopped.
+    ///
+    /// `phase` is the step's number within a restart cycle, or 0 for a method without one.
+    fn step(
+        &mut self,
+        system: &System<T>,
+        phase: usize,
+        progress: &mut Array<Progress>,
+    ) -> Result<()>;
+
+    /// Writes d as it stands after `steps` steps.
+    fn correction(&mut self, steps: usize, d: ViewMut<T>) -> Result<()>;
+
+    /// The steps after which it must be started afresh.
+    fn restart(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// No preconditioner.
+pub(crate) struct Identity;
+
+impl<T: Scalar> FusedOperator<T> for Identity {
+    fn apply(&self, x: View<T>, mut y: ViewMut<T>) -> Result<()> {
+        y.copy_from(x)
+    }
+}

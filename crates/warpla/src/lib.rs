@@ -1,0 +1,56 @@
+//! Fast, verified sparse linear algebra on NVIDIA GPUs and CPUs.
+//!
+//! Data knows its [`Device`], and work runs where the data is. Building needs no CUDA: the driver
+//! and NVRTC are found at run time.
+//!
+//! ```
+//! use warpla::{Device, DeviceChoice, gallery};
+//!
+//! let a = gallery::generate::<f64>("poisson3d:20")?;
+//! let a = a.to_device(DeviceChoice::Auto.resolve(Device::CPU, a.nnz())?)?;
+//! let b = vec![1.0; a.shape().0];
+//!
+//! let solution = warpla::solve(&a, &b)?;
+//! assert!(solution.report.residual <= 1e-8);
+//! let x: Vec<f64> = solution.x.to_vec()?;
+//! # Ok::<(), warpla::Error>(())
+//! ```
+
+// Each group uses only the groups above it.
+mod error;
+mod interrupt;
+mod named;
+mod scalar;
+
+mod cpu;
+mod cuda;
+
+mod array;
+mod device;
+pub mod interop;
+
+mod primitives;
+
+mod operator;
+
+mod sparse;
+
+mod krylov;
+mod precond;
+
+mod solve;
+
+pub mod gallery;
+pub mod io;
+
+pub use array::{Array, View, ViewMut};
+pub use device::{Device, DeviceChoice, DeviceInfo, devices};
+pub use error::{Error, Result};
+pub use interrupt::interruptible;
+pub use krylov::{Method, Reason};
+pub use num_complex::{Complex32, Complex64};
+pub use operator::Operator;
+pub use precond::{Factors, Ilu, IluOptions, IluSummary, Jacobi, Ordering, Precision};
+pub use scalar::{Element, Index, Scalar};
+pub use solve::{Controls, Preconditioner, Report, Solution, SolveOptions, Solver, solve};
+pub use sparse::{CsrArrays, Properties, SparseMatrix};

@@ -1,0 +1,111 @@
+//! Anything that maps a vector to a vector.
+
+use std::sync::Arc;
+
+use crate::error::require;
+use crate::primitives::{Sum, vector};
+use crate::{Array, Device, Result, Scalar, View, ViewMut};
+
+/// A linear map. Implement it to solve with your own matrix or preconditioner.
+///
+/// ```
+/// use warpla::{Device, Operator, Result, SolveOptions, Solver, View, ViewMut};
+///
+/// struct Doubling;
+///
+/// impl Operator<f64> for Doubling {
+///     fn shape(&self) -> (usize, usize) {
+///         (2, 2)
+///     }
+///     fn device(&self) -> Device {
+///         Device::CPU
+///     }
+///     fn apply(&self, x: View<f64>, y: ViewMut<f64>) -> Result<()> {
+///         let (x, y) = (x.as_slice().unwrap(), y.into_slice().unwrap());
+///         y.iter_mut().zip(x).for_each(|(y, x)| *y = 2.0 * x);
+///         Ok(())
+///     }
+/// }
+///
+/// let mut solver = Solver::from_operator(Doubling, &SolveOptions::new())?;
+/// assert_eq!(solver.solve(&vec![4.0, 0.0])?.x.to_vec()?, [2.0, 0.0]);
+/// # Ok::<(), warpla::Error>(())
+/// ```
+pub trait Operator<T: Scalar>: Send + Sync {
+    /// The lengths of `y` and of `x`.
+    fn shape(&self) -> (usize, usize);
+
+    /// Where the work runs. A solver passes vectors that are on this device.
+    fn device(&self) -> Device;
+
+    /// Overwrites `y` with the image of `x`.
+    ///
+    /// On a GPU, work on [`interop::stream`](crate::interop::stream) or order yours with it.
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()>;
+}
+
+/// What the solvers need of an operator: no checks, and sums fused into the product.
+pub(crate) trait FusedOperator<T: Scalar>: Send + Sync {
+    /// y = A x
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()>;
+
+    /// y = A x, and sum += weightᴴ y
+    fn apply_and_dot(
+        &self,
+        x: View<T>,
+        mut y: ViewMut<T>,
+        weight: View<T>,
+        sum: &mut Sum<T::Wide>,
+    ) -> Result<()> {
+        self.apply(x, y.view_mut())?;
+        vector::dot(weight, y.view(), sum)
+    }
+
+    /// r = b − A x
+    fn residual(&self, b: View<T>, x: View<T>, mut r: ViewMut<T>) -> Result<()> {
+        self.apply(x, r.view_mut())?;
+        vector::scale_and_add(b, -1.0, r)
+    }
+
+    /// Whether it only runs this library's own code, and so may be recorded or moved to a thread.
+    fn is_native(&self) -> bool {
+        true
+    }
+}
+
+/// A caller's operator, serving vectors on any device.
+pub(crate) struct Foreign<T>(pub Arc<dyn Operator<T>>);
+
+impl<T: Scalar> FusedOperator<T> for Foreign<T> {
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        apply_checked(&*self.0, x, y, |x, y| self.0.apply(x, y))
+    }
+
+    fn is_native(&self) -> bool {
+        false
+    }
+}
+
+/// Checks the vectors' lengths, and hands them to `apply` on the operator's device.
+pub(crate) fn apply_checked<T: Scalar>(
+    operator: &dyn Operator<T>,
+    x: View<T>,
+    mut y: ViewMut<T>,
+    apply: impl FnOnce(View<T>, ViewMut<T>) -> Result<()>,
+) -> Result<()> {
+    let ((rows, columns), device) = (operator.shape(), operator.device());
+    require!(x.len() == columns, "x has {} elements, but the shape is {rows} x {columns}", x.len());
+    require!(
+        y.len() == rows,
+        "the output has {} elements, but the shape is {rows} x {columns}",
+        y.len()
+    );
+    let moved = (x.device() != device).then(|| x.to_device(device)).transpose()?;
+    let x = moved.as_ref().map_or(x, Array::view);
+    if y.device() == device {
+        return apply(x, y);
+    }
+    let mut image = Array::unfilled(device, rows)?;
+    apply(x, image.view_mut())?;
+    y.copy_from(image.view())
+}

@@ -1,0 +1,101 @@
+// Greedy colouring with the result of a sequential pass.
+#include "csr.cuh"
+
+struct Pattern {
+  const u64* offsets;
+  const u32* columns;
+};
+
+__global__ void count_columns(u64 nnz, const u32* columns, u64* counts) {
+  if (const u64 entry = global_thread(); entry < nnz) atomicAdd(counts + columns[entry], 1ull);
+}
+
+__global__ void list_rows_by_column(u32 n, Pattern a, u64* next, u32* rows) {
+  const u64 row = team_index();
+  if (row >= n) return;
+  for (u64 entry = a.offsets[row] + team_member(); entry < a.offsets[row + 1]; entry += TEAM)
+    rows[atomicAdd(next + a.columns[entry], 1ull)] = u32(row);
+}
+
+enum Outcome : u32 { NEXT_BLOCK, COLOURS, GAVE_UP };
+
+// A row's state holds its level and its colour, so that one store publishes both.
+constexpr u64 PENDING = ~0ull;
+constexpr u32 COLOURS_PER_MASK = 64;
+constexpr u32 POLLS_PER_CHECK = 64;
+
+// The coupled rows that are visited before this one. The visit takes the first row of each run of
+// `run` rows (a power of two), then the second of each, and so on.
+struct EarlierNeighbours {
+  const u32 *next, *end, *mirror_next, *mirror_end;
+  u32 row, run;
+
+  __device__ u32 take() {
+    for (;;) {
+      if (next == end) {
+        if (mirror_next == mirror_end) return NONE;
+        next = mirror_next, end = mirror_next = mirror_end;
+      }
+      const u32 other = *next++, its_turn = other & (run - 1), my_turn = row & (run - 1);
+      if (its_turn < my_turn || (its_turn == my_turn && other < row)) return other;
+    }
+  }
+};
+
+__device__ inline u64 bit_of(u32 colour, u32 first) {
+  return colour - first < COLOURS_PER_MASK ? 1ull << (colour - first) : 0;
+}
+
+// `taken` covers the first 64 colours. Further ones need another look at the neighbours.
+__device__ inline u32 lowest_free_colour(u64 taken, EarlierNeighbours all, const u64* states) {
+  u32 first = 0;
+  while (taken == ~0ull) {
+    first += COLOURS_PER_MASK, taken = 0;
+    EarlierNeighbours neighbours = all;
+    for (u32 other = neighbours.take(); other != NONE; other = neighbours.take())
+      taken |= bit_of(u32(load_shared_word(states + other)), first);
+  }
+  return first + __ffsll(~taken) - 1;
+}
+
+// A thread to a row. Blocks number themselves as they start, so a row only ever waits for blocks
+// that are already running, and the wait cannot deadlock. Gives up at a level above `deepest`.
+__global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u32 first_fit, u32 run,
+                            u32 deepest, u64* states, u32* colours, u32* outcome) {
+  __shared__ u32 block;
+  if (threadIdx.x == 0) block = atomicAdd(outcome + NEXT_BLOCK, 1u);
+  __syncthreads();
+  const u32 runs = (n + run - 1) / run, visit = block * BLOCK + threadIdx.x;
+  const u32 row = visit % runs * run + visit / runs;
+  bool done = visit / runs >= run || row >= n;
+
+  EarlierNeighbours all{};
+  if (!done) {
+    all = {a.columns + a.offsets[row], a.columns + a.offsets[row + 1], nullptr, nullptr, row, run};
+    if (has_mirror) {
+      all.mirror_next = mirror.columns + mirror.offsets[row];
+      all.mirror_end = mirror.columns + mirror.offsets[row + 1];
+    }
+  }
+  EarlierNeighbours neighbours = all;
+  u32 awaited = neighbours.take(), level = 0, colour = 0;
+  u64 taken = 0;
+
+  for (u32 polls = 0; lanes_where(!done); ++polls) {
+    if (polls % POLLS_PER_CHECK == 0 && lanes_where(load_shared_word(outcome + GAVE_UP))) return;
+    for (; awaited != NONE; awaited = neighbours.take()) {
+      const u64 state = load_shared_word(states + awaited);
+      if (state == PENDING) break;
+      level = larger(level, u32(state >> 32) + 1);
+      taken |= bit_of(u32(state), 0);
+    }
+    if (done || awaited != NONE) continue;
+    colour = first_fit ? lowest_free_colour(taken, all, states) : level;
+    store_shared_word(states + row, u64(level) << 32 | colour);
+    if (level > deepest) store_shared_word(outcome + GAVE_UP, 1u);
+    colours[row] = colour;
+    done = true;
+  }
+  const u32 count = warp_max(colour) + 1;
+  if (lane() == 0 && count > load_shared_word(outcome + COLOURS)) atomicMax(outcome + COLOURS, count);
+}

@@ -1,0 +1,111 @@
+//! Scaling by the inverse of the diagonal.
+
+use std::sync::Arc;
+
+use crate::cpu::{self, TASK};
+use crate::cuda::{Grid, Source, source};
+use crate::operator::{FusedOperator, apply_checked};
+use crate::primitives::{Sum, dot_of_slices, vector};
+use crate::scalar::Math;
+use crate::sparse::csr::{self, Csr};
+use crate::{
+    Array, Device, Error, Operator, Properties, Result, Scalar, SparseMatrix, View, ViewMut,
+};
+
+static KERNELS: Source = source!("jacobi.cu", csr::HEADER);
+
+/// The Jacobi preconditioner: z = D⁻¹ r. Clones share the storage.
+#[derive(Clone)]
+pub struct Jacobi<T> {
+    inverses: Arc<Array<T>>,
+}
+
+impl<T: Scalar> Jacobi<T> {
+    /// Inverts the diagonal, on the matrix's device.
+    pub fn new(a: &SparseMatrix<T>) -> Result<Self> {
+        let a = a.csr()?;
+        Properties::of_system(&a)?;
+        Self::of_checked(&a)
+    }
+
+    pub(crate) fn of_checked(a: &Csr<T>) -> Result<Self> {
+        let mut inverses = Array::<T>::unfilled(a.device(), a.rows())?;
+        if let Some(gpu) = a.device().gpu() {
+            gpu.launch(
+                &KERNELS,
+                "invert_diagonal",
+                Grid::Threads(a.rows()),
+                (a.spans(), &mut inverses),
+            )?;
+        } else {
+            let a = a.spans().host();
+            let diagonal = |row| a.find(row, row).map_or(T::zero(), |entry| a.values[entry]);
+            cpu::fill_with(inverses.host_mut(), |row| T::one().over(diagonal(row)));
+        }
+        match vector::first_non_finite(inverses.view())? {
+            None => Ok(Self { inverses: Arc::new(inverses) }),
+            Some(row) => Err(Error::ZeroPivot {
+                preconditioner: "Jacobi",
+                row,
+                advice: "ILU can work around a zero on the diagonal",
+            }),
+        }
+    }
+
+    fn scale(
+        &self,
+        r: View<T>,
+        z: ViewMut<T>,
+        weight: View<T>,
+        sum: Option<&mut Sum<T::Wide>>,
+    ) -> Result<()> {
+        if let Some(gpu) = self.inverses.device().gpu() {
+            let arguments = (r.len() as u64, &*self.inverses, r, z, weight, sum);
+            return gpu.launch(&KERNELS, "scale_by_diagonal", Grid::Resident(r.len()), arguments);
+        }
+        let inputs = self.inverses.host().chunks(TASK).zip(r.host().chunks(TASK));
+        let wanted = sum.is_some();
+        let dots = cpu::map(
+            inputs.zip(z.host().chunks_mut(TASK)).zip(weight.host().chunks(TASK)),
+            #[inline(always)]
+            |(((inverses, r), z), weight)| {
+                z.iter_mut()
+                    .zip(inverses.iter().zip(r))
+                    .for_each(|(z, (&inverse, &r))| *z = inverse * r);
+                if wanted { dot_of_slices(weight, z) } else { T::Wide::real(0.0) }
+            },
+        );
+        sum.into_iter().for_each(|sum| sum.add(&dots));
+        Ok(())
+    }
+}
+
+impl<T: Scalar> FusedOperator<T> for Jacobi<T> {
+    fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
+        self.scale(r, z, r, None)
+    }
+
+    fn apply_and_dot(
+        &self,
+        r: View<T>,
+        z: ViewMut<T>,
+        weight: View<T>,
+        sum: &mut Sum<T::Wide>,
+    ) -> Result<()> {
+        self.scale(r, z, weight, Some(sum))
+    }
+}
+
+impl<T: Scalar> Operator<T> for Jacobi<T> {
+    fn shape(&self) -> (usize, usize) {
+        (self.inverses.len(), self.inverses.len())
+    }
+
+    fn device(&self) -> Device {
+        self.inverses.device()
+    }
+
+    fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
+        apply_checked(self, r, z, |r, z| self.scale(r, z, r, None))
+    }
+}

@@ -1,0 +1,24 @@
+//! Building blocks over arrays that every subject shares.
+
+mod scan;
+mod sort;
+mod sum;
+pub(crate) mod vector;
+
+pub(crate) use scan::exclusive_scan;
+pub(crate) use sort::{bucket_starts, sort_by_key};
+pub(crate) use sum::{Sum, add_up, dot_of_slices, squared_norm_of_slice};
+
+use crate::cuda::Gpu;
+use crate::{Array, Result};
+
+/// Runs a kernel that reports the first offender by `atomicMin` into the word that it is given.
+pub(crate) fn first_reported(
+    gpu: &'static Gpu,
+    launch: impl FnOnce(&mut Array<u64>) -> Result<()>,
+) -> Result<Option<usize>> {
+    let mut first = Array::<u64>::unfilled(gpu.into(), 1)?;
+    first.view_mut().set_bytes(0xff)?;
+    launch(&mut first)?;
+    Ok(Some(first.get(0)?).filter(|&first| first != u64::MAX).map(|first| first as usize))
+}

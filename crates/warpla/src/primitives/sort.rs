@@ -1,0 +1,47 @@
+//! A stable radix sort on the GPU.
+
+use super::exclusive_scan;
+use crate::cuda::{Gpu, Grid, Source, WARP, source};
+use crate::{Array, Element, Result};
+
+static KERNELS: Source = source!("sort.cu");
+
+/// These two mirror `sort.cu`.
+const DIGIT_BITS: u32 = 8;
+const TILE: usize = 1024;
+
+/// Sorts keys below `limit`, and a payload with them. Equal keys keep their order.
+pub(crate) fn sort_by_key<P: Element>(
+    gpu: &'static Gpu,
+    mut keys: Array<u32>,
+    mut payload: Array<P>,
+    limit: usize,
+) -> Result<(Array<u32>, Array<P>)> {
+    let (len, tiles) = (keys.len(), keys.len().div_ceil(TILE));
+    let mut next_keys = Array::unfilled(gpu.into(), len)?;
+    let mut next_payload = Array::unfilled(gpu.into(), len)?;
+    let mut starts = Array::<u64>::unfilled(gpu.into(), tiles << DIGIT_BITS)?;
+    let grid = Grid::Threads(tiles * WARP);
+    for shift in (0..limit.next_power_of_two().ilog2()).step_by(DIGIT_BITS as usize) {
+        gpu.launch(&KERNELS, "count_digits", grid, (len as u64, &keys, shift, &mut starts))?;
+        exclusive_scan(starts.view_mut())?;
+        let arguments =
+            (len as u64, &keys, &payload, shift, &starts, &mut next_keys, &mut next_payload);
+        gpu.launch(&KERNELS, "place_by_digit", grid, arguments)?;
+        std::mem::swap(&mut keys, &mut next_keys);
+        std::mem::swap(&mut payload, &mut next_payload);
+    }
+    Ok((keys, payload))
+}
+
+/// Where each key up to `limit` starts among sorted keys, and then their number.
+pub(crate) fn bucket_starts(
+    gpu: &'static Gpu,
+    sorted: &Array<u32>,
+    limit: usize,
+) -> Result<Array<u64>> {
+    let mut starts = Array::unfilled(gpu.into(), limit + 1)?;
+    let arguments = (sorted.len() as u64, sorted, limit as u32, &mut starts);
+    gpu.launch(&KERNELS, "find_bucket_starts", Grid::Threads(limit + 1), arguments)?;
+    Ok(starts)
+}

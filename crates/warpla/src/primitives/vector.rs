@@ -1,0 +1,124 @@
+//! Plain vector operations. The arguments of each are equally long and on one device.
+
+use super::sum::sum_of_pairs;
+use super::{Sum, add_up, dot_of_slices, first_reported};
+use crate::cpu::{self, TASK};
+use crate::cuda::{Grid, Source, source};
+use crate::scalar::Math;
+use crate::{Array, Element, Result, Scalar, View, ViewMut};
+
+static KERNELS: Source = source!("vector.cu");
+
+/// ‖x‖, even where its square would overflow or underflow.
+pub(crate) fn norm<T: Scalar>(x: View<T>) -> Result<f64> {
+    let scale = match scaled_squared_norm(x, 1.0)? {
+        squared if squared < 1e-280 => 2f64.powi(600),
+        squared if squared > 1e280 => 2f64.powi(-600),
+        squared => return Ok(squared.sqrt()),
+    };
+    Ok(scaled_squared_norm(x, scale)?.sqrt() / scale)
+}
+
+fn scaled_squared_norm<T: Scalar>(x: View<T>, scale: f64) -> Result<f64> {
+    let Some(gpu) = x.device().gpu() else {
+        return Ok(add_up(cpu::map(
+            x.host().chunks(TASK),
+            #[inline(always)]
+            |x| sum_of_pairs(x, x, |x, _| x.widen().scaled(scale).squared_magnitude()),
+        )));
+    };
+    let mut sum = Sum::<f64>::new(x.device())?;
+    let arguments = (x.len() as u64, x, scale, &mut sum);
+    gpu.launch(&KERNELS, "scaled_squared_norm", Grid::Resident(x.len()), arguments)?;
+    sum.read()
+}
+
+/// sum += xᴴy
+pub(crate) fn dot<T: Scalar>(x: View<T>, y: View<T>, sum: &mut Sum<T::Wide>) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        return gpu.launch(&KERNELS, "dot", Grid::Resident(x.len()), (x.len() as u64, x, y, sum));
+    }
+    sum.add(&cpu::map(
+        x.host().chunks(TASK).zip(y.host().chunks(TASK)),
+        #[inline(always)]
+        |(x, y)| dot_of_slices(x, y),
+    ));
+    Ok(())
+}
+
+/// y = x + factor y
+pub(crate) fn scale_and_add<T: Scalar>(x: View<T>, factor: f64, y: ViewMut<T>) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        let arguments = (x.len() as u64, x, factor, y);
+        return gpu.launch(&KERNELS, "scale_and_add", Grid::Threads(x.len()), arguments);
+    }
+    cpu::for_each(
+        x.host().chunks(TASK).zip(y.host().chunks_mut(TASK)),
+        #[inline(always)]
+        |(x, y)| x.iter().zip(y).for_each(|(&x, y)| *y = x + y.scaled(factor)),
+    );
+    Ok(())
+}
+
+/// y = factor x
+pub(crate) fn scale<T: Scalar>(x: View<T>, factor: f64, y: ViewMut<T>) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        return gpu.launch(
+            &KERNELS,
+            "scale",
+            Grid::Threads(x.len()),
+            (x.len() as u64, x, factor, y),
+        );
+    }
+    cpu::for_each(
+        x.host().chunks(TASK).zip(y.host().chunks_mut(TASK)),
+        #[inline(always)]
+        |(x, y)| x.iter().zip(y).for_each(|(&x, y)| *y = x.scaled(factor)),
+    );
+    Ok(())
+}
+
+/// The position of the first NaN or infinity.
+pub(crate) fn first_non_finite<T: Scalar>(x: View<T>) -> Result<Option<usize>> {
+    let Some(gpu) = x.device().gpu() else {
+        let x = x.host();
+        return Ok(cpu::find(x.len(), |i| !x[i].is_finite()));
+    };
+    first_reported(gpu, |first| {
+        gpu.launch(&KERNELS, "find_non_finite", Grid::Threads(x.len()), (x.len() as u64, x, first))
+    })
+}
+
+/// `y[i] = x[positions[i]]`. Here `x` may have any length.
+pub(crate) fn gather_into<T: Element, P: Element + Into<u64>>(
+    x: View<T>,
+    positions: View<P>,
+    y: ViewMut<T>,
+) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        let len = y.len();
+        return gpu.launch(&KERNELS, "gather", Grid::Threads(len), (len as u64, x, positions, y));
+    }
+    let (x, positions) = (x.host(), positions.host());
+    cpu::fill_with(y.host(), |i| x[positions[i].into() as usize]);
+    Ok(())
+}
+
+/// [`gather_into`] a new array.
+pub(crate) fn gather<T: Element, P: Element + Into<u64>>(
+    x: View<T>,
+    positions: View<P>,
+) -> Result<Array<T>> {
+    let mut y = Array::unfilled(x.device(), positions.len())?;
+    gather_into(x, positions, y.view_mut())?;
+    Ok(y)
+}
+
+/// `y[i] = i`
+pub(crate) fn count_up<P: Element + TryFrom<usize>>(y: ViewMut<P>) -> Result<()> {
+    if let Some(gpu) = y.device().gpu() {
+        return gpu.launch(&KERNELS, "count_up", Grid::Threads(y.len()), (y.len() as u64, y));
+    }
+    cpu::fill_with(y.host(), |i| P::try_from(i).ok().expect("the type holds every position"));
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! What can be chosen about a solver's set-up, and about each solve.
+
+use std::sync::Arc;
+
+use crate::error::require;
+use crate::krylov::Callback;
+use crate::{Error, Ilu, IluOptions, Jacobi, Method, Operator, Result, Scalar, View};
+
+/// A preconditioner, to be built by the solver or already built.
+///
+/// It parses from `auto`, `none`, `jacobi` and `ilu`.
+#[derive(Clone)]
+pub struct Preconditioner<T: Scalar>(pub(super) Choice<T>);
+
+#[derive(Clone)]
+pub(super) enum Choice<T: Scalar> {
+    Auto,
+    None,
+    Jacobi,
+    Ilu(IluOptions),
+    BuiltJacobi(Jacobi<T>),
+    BuiltIlu(Ilu<T>),
+    Custom(Arc<dyn Operator<T>>),
+}
+
+impl<T: Scalar> Preconditioner<T> {
+    /// ILU(0) in the order that suits the device, or none for an [`Operator`].
+    pub fn auto() -> Self {
+        Self(Choice::Auto)
+    }
+
+    /// No preconditioner.
+    pub fn none() -> Self {
+        Self(Choice::None)
+    }
+
+    /// The inverse of the diagonal.
+    pub fn jacobi() -> Self {
+        Self(Choice::Jacobi)
+    }
+
+    /// ILU(0).
+    pub fn ilu(options: IluOptions) -> Self {
+        Self(Choice::Ilu(options))
+    }
+
+    /// Your own approximation of A⁻¹.
+    pub fn custom(inverse: impl Operator<T> + 'static) -> Self {
+        Self(Choice::Custom(Arc::new(inverse)))
+    }
+}
+
+impl<T: Scalar> From<Jacobi<T>> for Preconditioner<T> {
+    fn from(jacobi: Jacobi<T>) -> Self {
+        Self(Choice::BuiltJacobi(jacobi))
+    }
+}
+
+impl<T: Scalar> From<Ilu<T>> for Preconditioner<T> {
+    fn from(ilu: Ilu<T>) -> Self {
+        Self(Choice::BuiltIlu(ilu))
+    }
+}
+
+impl<T: Scalar> std::str::FromStr for Preconditioner<T> {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "auto" => Ok(Self::auto()),
+            "none" => Ok(Self::none()),
+            "jacobi" => Ok(Self::jacobi()),
+            "ilu" => Ok(Self::ilu(IluOptions::new())),
+            _ => Err(Error::InvalidInput(format!(
+                "unknown preconditioner '{name}': choose from auto, none, jacobi, ilu"
+            ))),
+        }
+    }
+}
+
+/// The options of a [`Solver`](crate::Solver)'s set-up.
+#[derive(Clone)]
+pub struct SolveOptions<T: Scalar> {
+    pub(super) method: Method,
+    pub(super) preconditioner: Preconditioner<T>,
+    pub(super) restart: usize,
+}
+
+impl<T: Scalar> Default for SolveOptions<T> {
+    fn default() -> Self {
+        Self { method: Method::Auto, preconditioner: Preconditioner::auto(), restart: 30 }
+    }
+}
+
+impl<T: Scalar> SolveOptions<T> {
+    /// Automatic method and preconditioner, and a restart of 30.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the method. One that is named is never swapped for another.
+    pub fn method(self, method: Method) -> Self {
+        Self { method, ..self }
+    }
+
+    /// Sets the preconditioner.
+    pub fn preconditioner(self, preconditioner: impl Into<Preconditioner<T>>) -> Self {
+        Self { preconditioner: preconditioner.into(), ..self }
+    }
+
+    /// Sets the steps in a GMRES cycle. Each costs two vectors of memory.
+    pub fn restart(self, restart: usize) -> Self {
+        Self { restart, ..self }
+    }
+}
+
+/// Where one solve starts and when it stops. It has converged at ‖b − A x‖ ≤ max(rtol ‖b‖, atol).
+pub struct Controls<'a, T> {
+    rtol: Option<f64>,
+    atol: f64,
+    maxiter: Option<usize>,
+    pub(super) x0: Option<View<'a, T>>,
+    pub(super) callback: Box<Callback<'a>>,
+}
+
+impl<T: Scalar> Default for Controls<'_, T> {
+    fn default() -> Self {
+        Self { rtol: None, atol: 0.0, maxiter: None, x0: None, callback: Box::new(|_, _| false) }
+    }
+}
+
+impl<'a, T: Scalar> Controls<'a, T> {
+    /// From zero, to a relative residual of 1e-8 in double precision or 1e-4 in single.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the tolerance relative to ‖b‖. `None` is the default.
+    pub fn rtol(self, rtol: impl Into<Option<f64>>) -> Self {
+        Self { rtol: rtol.into(), ..self }
+    }
+
+    /// Sets the absolute tolerance.
+    pub fn atol(self, atol: f64) -> Self {
+        Self { atol, ..self }
+    }
+
+    /// Limits the inner steps. `None` is ten times the rows, but from 1,000 to 100,000.
+    pub fn maxiter(self, maxiter: impl Into<Option<usize>>) -> Self {
+        Self { maxiter: maxiter.into(), ..self }
+    }
+
+    /// Sets the starting guess.
+    pub fn x0(self, x0: impl Into<View<'a, T>>) -> Self {
+        Self { x0: Some(x0.into()), ..self }
+    }
+
+    /// Sets a function that gets the iteration and the relative estimate, and returns true to stop.
+    /// It may skip steps.
+    pub fn callback(self, callback: impl FnMut(usize, f64) -> bool + 'a) -> Self {
+        Self { callback: Box::new(callback), ..self }
+    }
+
+    /// The relative and the absolute tolerance.
+    pub(super) fn tolerances(&self) -> Result<(f64, f64)> {
+        let rtol = self.rtol.unwrap_or(if T::EPSILON > f64::EPSILON { 1e-4 } else { 1e-8 });
+        for (name, value) in [("rtol", rtol), ("atol", self.atol)] {
+            require!(
+                value >= 0.0 && value.is_finite(),
+                "{name} must be a finite number of at least 0, not {value}"
+            );
+        }
+        Ok((rtol, self.atol))
+    }
+
+    pub(super) fn most_iterations(&self, rows: usize) -> usize {
+        self.maxiter.unwrap_or((10 * rows).clamp(1_000, 100_000))
+    }
+}

@@ -1,0 +1,40 @@
+// Compressed sparse rows, as kernels see them. Mirrors csr.rs.
+#pragma once
+#include "prelude.cuh"
+
+// Set-up kernels give each row a team of lanes, so that their reads of a row coalesce.
+constexpr u32 TEAM = 8;
+
+__device__ inline u64 team_index() { return global_thread() / TEAM; }
+__device__ inline u32 team_member() { return threadIdx.x % TEAM; }
+__device__ inline u32 team_lanes() { return ((1u << TEAM) - 1) << (lane() - team_member()); }
+__device__ inline void sync_team() { __syncwarp(team_lanes()); }
+
+__device__ inline double team_max(double value) {
+  for (u32 distance = TEAM / 2; distance > 0; distance /= 2)
+    value = larger(value, __shfl_sync(team_lanes(), value, lane() ^ distance));
+  return value;
+}
+
+constexpr u64 ABSENT = ~0ull;
+
+// The position of `column` among the sorted columns in [begin, end), or ABSENT.
+__device__ inline u64 find_column(const u32* columns, u64 begin, u64 end, u32 column) {
+  const u64 entry = lower_bound(columns, begin, end, column);
+  return entry < end && columns[entry] == column ? entry : ABSENT;
+}
+
+template <typename T> struct Rows {
+  const u64* begins;
+  const u64* ends;
+  const u32* columns;
+  const T* values;
+  u32 count;
+  u32 skip;
+
+  __device__ u64 begin(u32 row) const { return begins[row] + skip; }
+  __device__ u64 end(u32 row) const { return ends[row]; }
+  __device__ u64 find(u32 row, u32 column) const {
+    return find_column(columns, begin(row), end(row), column);
+  }
+};

@@ -1,0 +1,145 @@
+//! Compressed sparse rows in canonical form: the format that all others are made from.
+
+use std::ops::Range;
+
+use crate::cuda::{Argument, In, Source, source};
+use crate::{Array, Device, Result, Scalar, View};
+
+pub(crate) static HEADER: Source = source!("csr.cuh");
+
+/// Lanes that share a row in the set-up kernels. Mirrors `csr.cuh`.
+pub(crate) const TEAM: usize = 8;
+
+/// Rows per task in set-up loops on the CPU.
+pub(crate) const ROWS_PER_TASK: usize = 4096;
+
+/// Each row's columns are in range and strictly ascending.
+pub(crate) struct Csr<T> {
+    pub shape: (usize, usize),
+    pub offsets: Array<u64>,
+    pub columns: Array<u32>,
+    pub values: Array<T>,
+}
+
+impl<T: Scalar> Csr<T> {
+    pub fn rows(&self) -> usize {
+        self.shape.0
+    }
+
+    pub fn nnz(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn device(&self) -> Device {
+        self.values.device()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.offsets.bytes() + self.columns.bytes() + self.values.bytes()
+    }
+
+    pub fn to_device(&self, device: Device) -> Result<Self> {
+        Ok(Self {
+            shape: self.shape,
+            offsets: self.offsets.view().to_device(device)?,
+            columns: self.columns.view().to_device(device)?,
+            values: self.values.view().to_device(device)?,
+        })
+    }
+
+    /// Every row, whole.
+    pub fn spans(&self) -> RowSpans<'_, T> {
+        let offsets = self.offsets.view();
+        RowSpans {
+            begin: offsets.part(0..self.rows()),
+            end: offsets.part(1..self.rows() + 1),
+            skip: 0,
+            columns: self.columns.view(),
+            values: self.values.view(),
+        }
+    }
+
+    /// The row and column of an entry.
+    pub fn place_of(&self, entry: usize) -> Result<(usize, usize)> {
+        Ok((segment_of(&self.offsets, entry)?, self.columns.get(entry)? as usize))
+    }
+}
+
+/// The segment that holds a position. For error messages: it copies the offsets.
+pub(super) fn segment_of(offsets: &Array<u64>, position: usize) -> Result<usize> {
+    Ok(offsets.to_vec()?.partition_point(|&offset| offset <= position as u64) - 1)
+}
+
+/// A part of each row of a CSR matrix: the entries from `begin[row] + skip` to `end[row]`.
+#[derive(Clone, Copy)]
+pub(crate) struct RowSpans<'a, T> {
+    pub begin: View<'a, u64>,
+    pub end: View<'a, u64>,
+    pub skip: u32,
+    pub columns: View<'a, u32>,
+    pub values: View<'a, T>,
+}
+
+impl<'a, T: Scalar> RowSpans<'a, T> {
+    pub fn rows(&self) -> usize {
+        self.begin.len()
+    }
+
+    pub fn host(self) -> HostRows<'a, T> {
+        HostRows {
+            begin: self.begin.host(),
+            end: self.end.host(),
+            skip: self.skip as usize,
+            columns: self.columns.host(),
+            values: self.values.host(),
+        }
+    }
+}
+
+/// [`RowSpans`] on the CPU.
+#[derive(Clone, Copy)]
+pub(crate) struct HostRows<'a, T> {
+    begin: &'a [u64],
+    end: &'a [u64],
+    skip: usize,
+    pub columns: &'a [u32],
+    pub values: &'a [T],
+}
+
+impl<'a, T> HostRows<'a, T> {
+    #[inline(always)]
+    pub fn rows(&self) -> usize {
+        self.begin.len()
+    }
+
+    #[inline(always)]
+    pub fn span(&self, row: usize) -> Range<usize> {
+        self.begin[row] as usize + self.skip..self.end[row] as usize
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> (&'a [u32], &'a [T]) {
+        (&self.columns[self.span(row)], &self.values[self.span(row)])
+    }
+
+    /// The position of the entry at (row, column), if it is stored.
+    #[inline(always)]
+    pub fn find(&self, row: usize, column: usize) -> Option<usize> {
+        let span = self.span(row);
+        Some(span.start + self.columns[span].binary_search(&(column as u32)).ok()?)
+    }
+}
+
+#[repr(C)]
+pub(crate) struct RawRows<T>(In<u64>, In<u64>, In<u32>, In<T>, u32, u32);
+
+impl<T: Scalar> Argument for RowSpans<'_, T> {
+    type Raw = RawRows<T>;
+    fn raw(self) -> RawRows<T> {
+        let Self { begin, end, skip, columns, values } = self;
+        RawRows(begin.raw(), end.raw(), columns.raw(), values.raw(), self.rows() as u32, skip)
+    }
+    fn cuda_type() -> String {
+        format!("Rows<{}>", T::CUDA_TYPE)
+    }
+}

@@ -1,0 +1,111 @@
+//! Renumbering the rows and columns of a square matrix alike.
+
+use super::csr::{Csr, HEADER, ROWS_PER_TASK, TEAM};
+use crate::cuda::{BLOCK, Gpu, Grid, Source, source};
+use crate::primitives::{exclusive_scan, vector};
+use crate::{Array, Result, Scalar, View, ViewMut, cpu};
+
+static KERNELS: Source = source!("permute.cu", HEADER);
+
+/// A new numbering of rows and its inverse.
+pub(crate) struct Permutation {
+    pub old_of_new: Array<u32>,
+    pub new_of_old: Array<u32>,
+}
+
+impl Permutation {
+    pub fn new(old_of_new: Array<u32>) -> Result<Self> {
+        let n = old_of_new.len();
+        let mut new_of_old = Array::unfilled(old_of_new.device(), n)?;
+        if let Some(gpu) = old_of_new.device().gpu() {
+            gpu.launch(
+                &KERNELS,
+                "invert",
+                Grid::Threads(n),
+                (n as u32, &old_of_new, &mut new_of_old),
+            )?;
+        } else {
+            let inverse = new_of_old.host_mut();
+            (0..).zip(old_of_new.host()).for_each(|(new, &old)| inverse[old as usize] = new);
+        }
+        Ok(Self { old_of_new, new_of_old })
+    }
+
+    /// Copies a vector from the old numbering into the new.
+    pub fn renumber<T: Scalar>(&self, old: View<T>, new: ViewMut<T>) -> Result<()> {
+        vector::gather_into(old, self.old_of_new.view(), new)
+    }
+
+    /// Copies a vector from the new numbering into the old.
+    pub fn restore<T: Scalar>(&self, new: View<T>, old: ViewMut<T>) -> Result<()> {
+        vector::gather_into(new, self.new_of_old.view(), old)
+    }
+
+    /// P A Pᵀ
+    pub fn renumber_matrix<T: Scalar>(&self, a: &Csr<T>) -> Result<Csr<T>> {
+        let mut renumbered = Csr {
+            shape: a.shape,
+            offsets: Array::zeros(a.device(), a.rows() + 1)?,
+            columns: Array::unfilled(a.device(), a.nnz())?,
+            values: Array::unfilled(a.device(), a.nnz())?,
+        };
+        match a.device().gpu() {
+            Some(gpu) => self.fill_on_gpu(gpu, a, &mut renumbered)?,
+            None => self.fill_on_cpu(a, &mut renumbered)?,
+        }
+        Ok(renumbered)
+    }
+
+    fn fill_on_gpu<T: Scalar>(
+        &self,
+        gpu: &'static Gpu,
+        a: &Csr<T>,
+        target: &mut Csr<T>,
+    ) -> Result<()> {
+        let (n, Self { old_of_new, new_of_old }) = (a.rows(), self);
+        let Csr { offsets, columns, values, .. } = target;
+        let mut long_rows = Array::<u32>::unfilled(gpu.into(), n)?;
+        let mut long_count = Array::<u32>::zeros(gpu.into(), 1)?;
+        let arguments =
+            (n as u32, &a.offsets, old_of_new, &mut *offsets, &mut long_rows, &mut long_count);
+        gpu.launch(&KERNELS, "measure_rows", Grid::Threads(n), arguments)?;
+        exclusive_scan(offsets.view_mut())?;
+
+        let arguments = (a.spans(), old_of_new, new_of_old, &*offsets, &mut *columns, &mut *values);
+        gpu.launch(&KERNELS, "move_rows", Grid::Threads(n * TEAM), arguments)?;
+        let arguments = (&long_count, &long_rows, &*offsets, columns, values);
+        gpu.launch(&KERNELS, "sort_long_rows", Grid::Resident(n * BLOCK), arguments)
+    }
+
+    fn fill_on_cpu<T: Scalar>(&self, a: &Csr<T>, target: &mut Csr<T>) -> Result<()> {
+        let (a, old_of_new, new_of_old) =
+            (a.spans().host(), self.old_of_new.host(), self.new_of_old.host());
+        let lengths = &mut target.offsets.host_mut()[..a.rows()];
+        cpu::fill_with(lengths, |row| a.span(old_of_new[row] as usize).len() as u64);
+        exclusive_scan(target.offsets.view_mut())?;
+
+        let offsets = target.offsets.host();
+        let (mut columns, mut values) = (target.columns.host_mut(), target.values.host_mut());
+        let tasks = cpu::ranges(0..a.rows(), ROWS_PER_TASK).map(|rows| {
+            let len = (offsets[rows.end] - offsets[rows.start]) as usize;
+            (&old_of_new[rows], cpu::take(&mut columns, len), cpu::take(&mut values, len))
+        });
+        cpu::for_each(tasks, |(old_rows, columns, values)| {
+            let mut slots = columns.iter_mut().zip(values);
+            // The new column in the high half and the entry in the low half, to sort as one word.
+            let mut keys = Vec::<u64>::new();
+            for &old in old_rows {
+                let (old_columns, old_values) = a.row(old as usize);
+                let key =
+                    |(entry, &old): (u64, &u32)| u64::from(new_of_old[old as usize]) << 32 | entry;
+                keys.clear();
+                keys.extend((0..).zip(old_columns).map(key));
+                keys.sort_unstable();
+                for (&key, (column, value)) in keys.iter().zip(&mut slots) {
+                    (*column, *value) = ((key >> 32) as u32, old_values[key as u32 as usize]);
+                }
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! What a solver wants to know of a matrix before it chooses a method.
+
+use super::csr::{Csr, HEADER, HostRows, ROWS_PER_TASK, TEAM};
+use crate::cuda::{Grid, Source, source};
+use crate::error::require;
+use crate::primitives::vector;
+use crate::scalar::Math;
+use crate::{Array, Error, Result, Scalar, cpu};
+
+static KERNELS: Source = source!("properties.cu", HEADER);
+
+/// Mirrored entries may differ by this many roundings, as assembly leaves them.
+const HERMITIAN_ROUNDINGS: f64 = 16.0;
+
+/// Flaws that the inspection reports. These mirror `properties.cu`.
+const UNSYMMETRIC_PATTERN: u32 = 1;
+const NOT_HERMITIAN: u32 = 2;
+const MISSING_DIAGONAL: u32 = 4;
+const NON_POSITIVE_DIAGONAL: u32 = 8;
+const NOT_FINITE: u32 = 16;
+
+/// Facts about a matrix. All but `finite` are false unless it is square.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// No entry is NaN or infinite.
+    pub finite: bool,
+    /// Entry (j, i) is stored wherever (i, j) is.
+    pub symmetric_pattern: bool,
+    /// It equals its conjugate transpose, to rounding.
+    pub hermitian: bool,
+    /// Every diagonal entry is stored.
+    pub full_diagonal: bool,
+    /// Every diagonal entry has a positive real part.
+    pub positive_diagonal: bool,
+}
+
+impl Properties {
+    pub(crate) fn of<T: Scalar>(a: &Csr<T>) -> Result<Self> {
+        if a.shape.0 != a.shape.1 {
+            let finite = vector::first_non_finite(a.values.view())?.is_none();
+            return Ok(Self { finite, ..Self::default() });
+        }
+        let tolerance = HERMITIAN_ROUNDINGS * T::EPSILON;
+        let flaws = if let Some(gpu) = a.device().gpu() {
+            let mut flaws = Array::<u32>::zeros(a.device(), 1)?;
+            let arguments = (a.spans(), tolerance, &mut flaws);
+            gpu.launch(&KERNELS, "find_flaws", Grid::Threads(a.rows() * TEAM), arguments)?;
+            flaws.get(0)?
+        } else {
+            let a = a.spans().host();
+            let of_tasks = cpu::map(cpu::ranges(0..a.rows(), ROWS_PER_TASK), |rows| {
+                rows.fold(0, |flaws, row| flaws | flaws_of_row(a, row, tolerance))
+            });
+            of_tasks.into_iter().fold(0, |all, flaws| all | flaws)
+        };
+        Ok(Self {
+            finite: flaws & NOT_FINITE == 0,
+            symmetric_pattern: flaws & UNSYMMETRIC_PATTERN == 0,
+            hermitian: flaws & NOT_HERMITIAN == 0,
+            full_diagonal: flaws & MISSING_DIAGONAL == 0,
+            positive_diagonal: flaws & (MISSING_DIAGONAL | NON_POSITIVE_DIAGONAL) == 0,
+        })
+    }
+
+    /// The properties of a matrix that is fit to solve with or factor: square and finite.
+    pub(crate) fn of_system<T: Scalar>(a: &Csr<T>) -> Result<Self> {
+        let (rows, columns) = a.shape;
+        require!(rows == columns, "the matrix must be square, but it is {rows} x {columns}");
+        let properties = Self::of(a)?;
+        if !properties.finite
+            && let Some(entry) = vector::first_non_finite(a.values.view())?
+        {
+            let (row, column) = a.place_of(entry)?;
+            return Err(Error::NotFinite { what: "the matrix", row, column: Some(column) });
+        }
+        Ok(properties)
+    }
+
+    /// Whether it passes the cheap tests for being positive definite.
+    pub(crate) fn may_be_definite(self) -> bool {
+        self.hermitian && self.positive_diagonal
+    }
+}
+
+fn flaws_of_row<T: Scalar>(a: HostRows<T>, row: usize, tolerance: f64) -> u32 {
+    let flag = |condition, flaw| if condition { flaw } else { 0 };
+    let mut flaws = match a.find(row, row) {
+        Some(entry) => flag(a.values[entry].re() <= 0.0, NON_POSITIVE_DIAGONAL),
+        None => MISSING_DIAGONAL,
+    };
+    let (columns, values) = a.row(row);
+    for (&column, &value) in columns.iter().zip(values) {
+        let mirror = a.find(column as usize, row).map(|entry| a.values[entry]);
+        let gap = (value - mirror.unwrap_or(T::zero()).conj()).magnitude();
+        flaws |= flag(mirror.is_none(), UNSYMMETRIC_PATTERN)
+            | flag(gap > tolerance * value.magnitude(), NOT_HERMITIAN)
+            | flag(!value.is_finite(), NOT_FINITE | NOT_HERMITIAN);
+    }
+    flaws
+}

@@ -1,0 +1,116 @@
+//! Products with a sliced matrix: first the chunks of its long rows, then its slices.
+
+use super::{HEADER, SLICE, Sliced};
+use crate::cuda::{Grid, Source, WARP, source};
+use crate::operator::FusedOperator;
+use crate::primitives::{Sum, dot_of_slices};
+use crate::scalar::Math;
+use crate::{Array, Result, Scalar, View, ViewMut, cpu};
+
+static KERNELS: Source = source!("product.cu", HEADER);
+
+const ENTRIES_PER_TASK: usize = 32_768;
+
+impl<S: Scalar> Sliced<S> {
+    /// Rows per CPU task, for a task of about the same length whatever the rows' lengths.
+    pub fn rows_per_task(&self) -> usize {
+        let mean_length = self.nnz() / self.shape.0.max(1);
+        (ENTRIES_PER_TASK / (mean_length + 1)).max(1).next_multiple_of(SLICE)
+    }
+}
+
+impl<T: Scalar> Sliced<T> {
+    fn chunk_sums<Total: Scalar>(&self, x: View<T>) -> Result<Array<Total>> {
+        let count = self.chunks.len();
+        let mut sums = Array::unfilled(self.device(), count)?;
+        if let Some(gpu) = self.device().gpu() {
+            let arguments = (self, count as u32, &self.chunks, x, &mut sums);
+            gpu.launch(&KERNELS, "sum_chunks", Grid::Threads(count * WARP), arguments)?;
+            return Ok(sums);
+        }
+        let (a, x) = (self.host(), x.host());
+        let per_task = (ENTRIES_PER_TASK * count / self.long_values.len().max(1)).max(1);
+        let tasks = sums.host_mut().chunks_mut(per_task).zip(self.chunks.host().chunks(per_task));
+        cpu::for_each(tasks, |(sums, chunks)| {
+            sums.iter_mut().zip(chunks).for_each(|(sum, &chunk)| *sum = a.run_product(chunk, x, 0));
+        });
+        Ok(sums)
+    }
+
+    /// Sets `y[row] = finish(row, (A x)[row])` on the CPU. Each task then gives its rows to `after`.
+    fn multiply_on_cpu<Total: Scalar, R: Send>(
+        &self,
+        x: View<T>,
+        y: ViewMut<T>,
+        finish: impl Fn(usize, Total) -> T + Sync,
+        after: impl Fn(usize, &[T]) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let chunk_sums = self.chunk_sums::<Total>(x)?;
+        let (a, x, chunk_sums, size) =
+            (self.host(), x.host(), chunk_sums.host(), self.rows_per_task());
+        Ok(cpu::map(
+            y.host().chunks_mut(size).enumerate(),
+            #[inline(always)]
+            |(task, y)| {
+                for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE)) {
+                    let totals = a.product_from_chunks(index, x, chunk_sums);
+                    for (lane, (y, &total)) in y.iter_mut().zip(&totals).enumerate() {
+                        *y = finish(index * SLICE + lane, total);
+                    }
+                }
+                after(task * size, y)
+            },
+        ))
+    }
+
+    fn grid(&self) -> Grid {
+        Grid::Resident(self.slices.len() * SLICE)
+    }
+}
+
+impl<T: Scalar> FusedOperator<T> for Sliced<T> {
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        match self.device().gpu() {
+            Some(gpu) => gpu.launch(
+                &KERNELS,
+                "multiply",
+                self.grid(),
+                (self, &self.chunk_sums::<T>(x)?, x, y),
+            ),
+            None => self.multiply_on_cpu(x, y, |_, total: T| total, |_, _| ()).map(drop),
+        }
+    }
+
+    fn apply_and_dot(
+        &self,
+        x: View<T>,
+        y: ViewMut<T>,
+        weight: View<T>,
+        sum: &mut Sum<T::Wide>,
+    ) -> Result<()> {
+        if let Some(gpu) = self.device().gpu() {
+            let arguments = (self, &self.chunk_sums::<T>(x)?, x, y, weight, sum);
+            return gpu.launch(&KERNELS, "multiply_and_dot", self.grid(), arguments);
+        }
+        let weight = weight.host();
+        sum.add(&self.multiply_on_cpu(
+            x,
+            y,
+            |_, total: T| total,
+            #[inline(always)]
+            |first, y| dot_of_slices(&weight[first..][..y.len()], y),
+        )?);
+        Ok(())
+    }
+
+    /// In double precision, so that rounding cannot fake a small single-precision residual.
+    fn residual(&self, b: View<T>, x: View<T>, r: ViewMut<T>) -> Result<()> {
+        if let Some(gpu) = self.device().gpu() {
+            let arguments = (self, &self.chunk_sums::<T::Wide>(x)?, x, b, r);
+            return gpu.launch(&KERNELS, "residual", self.grid(), arguments);
+        }
+        let b = b.host();
+        let finish = |row: usize, total: T::Wide| (b[row].widen() - total).cast();
+        self.multiply_on_cpu(x, r, finish, |_, _| ()).map(drop)
+    }
+}

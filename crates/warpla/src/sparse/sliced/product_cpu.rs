@@ -1,0 +1,166 @@
+//! One slice times a vector, on the CPU.
+//!
+//! A diagonal step multiplies consecutive values by consecutive elements, so it runs in SIMD with
+//! no gather. `x` may be the part of a vector that starts at column `x_start`.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::{CHUNK, Encoding, HostSliced, Run, SLICE, Slice, each_lane};
+use crate::Scalar;
+use crate::primitives::add_up;
+use crate::scalar::Math;
+
+/// The mask of the lanes that hold these rows, all of one slice.
+#[inline(always)]
+pub(crate) fn lanes_within(rows: &Range<usize>) -> u32 {
+    (u32::MAX >> (SLICE - rows.len())) << (rows.start % SLICE)
+}
+
+#[inline(always)]
+fn multiply_add<Total: Scalar, S: Scalar, T: Scalar>(totals: &mut [Total], values: &[S], x: &[T]) {
+    for ((total, value), x) in totals.iter_mut().zip(values).zip(x) {
+        *total += value.cast::<Total>() * x.cast();
+    }
+}
+
+impl<S: Scalar> HostSliced<'_, S> {
+    /// The products of the rows in `wanted`, a run of consecutive lanes.
+    #[inline(always)]
+    pub fn product<T: Scalar>(
+        &self,
+        index: usize,
+        wanted: u32,
+        x: &[T],
+        x_start: usize,
+    ) -> [T; SLICE] {
+        let slice = self.slices[index];
+        let mut totals = self.short_products(slice, wanted, x, x_start);
+        for (lane, run) in self.long_rows(slice).filter(|(lane, _)| wanted >> lane & 1 == 1) {
+            totals[lane] = self.run_product(run, x, x_start);
+        }
+        totals
+    }
+
+    /// The products of all rows, given the sums of the long rows' chunks.
+    #[inline(always)]
+    pub(super) fn product_from_chunks<T: Scalar, Total: Scalar>(
+        &self,
+        index: usize,
+        x: &[T],
+        chunk_sums: &[Total],
+    ) -> [Total; SLICE] {
+        let slice = self.slices[index];
+        let mut totals = self.short_products(slice, u32::MAX, x, 0);
+        for (lane, run) in self.long_rows(slice) {
+            let sums =
+                &chunk_sums[run.first_chunk as usize..][..(run.length as usize).div_ceil(CHUNK)];
+            totals[lane] = add_up(sums.iter().copied());
+        }
+        totals
+    }
+
+    pub(super) fn run_product<T: Scalar, Total: Scalar>(
+        &self,
+        run: Run,
+        x: &[T],
+        x_start: usize,
+    ) -> Total {
+        let term =
+            |column: u32, value: S| value.cast::<Total>() * x[column as usize - x_start].cast();
+        let (columns, values) = self.entries(run);
+        // Four sums, so that the additions do not wait for each other.
+        let mut totals = [Total::zero(); 4];
+        let ((columns, last_columns), (values, last_values)) =
+            (columns.as_chunks::<4>(), values.as_chunks::<4>());
+        for (columns, values) in columns.iter().zip(values) {
+            (0..4).for_each(|k| totals[k] += term(columns[k], values[k]));
+        }
+        add_up(totals)
+            + add_up(
+                last_columns.iter().zip(last_values).map(|(&column, &value)| term(column, value)),
+            )
+    }
+
+    #[inline(always)]
+    fn short_products<T: Scalar, Total: Scalar>(
+        &self,
+        slice: Slice,
+        wanted: u32,
+        x: &[T],
+        x_start: usize,
+    ) -> [Total; SLICE] {
+        let mut totals = [Total::zero(); SLICE];
+        match slice.encoding() {
+            Encoding::Diagonal => self.along_diagonals(slice, wanted, x, x_start, &mut totals),
+            Encoding::Near => self.by_deltas::<u16, _, _>(slice, wanted, x, x_start, &mut totals),
+            Encoding::Far => self.by_deltas::<u32, _, _>(slice, wanted, x, x_start, &mut totals),
+        }
+        totals
+    }
+
+    /// Each step's base within `x`, its wanted lanes, and the entry of the first of those.
+    #[inline(always)]
+    fn wanted_steps(
+        &self,
+        slice: Slice,
+        wanted: u32,
+        x_start: usize,
+    ) -> impl Iterator<Item = (u32, u32, usize)> {
+        let before_wanted = !wanted & wanted.wrapping_sub(1);
+        let mut done = 0;
+        self.steps(slice).iter().map(move |step| {
+            let first = done + (step.lanes & before_wanted).count_ones() as usize;
+            done += step.lanes.count_ones() as usize;
+            (step.base.wrapping_sub(x_start as u32), step.lanes & wanted, first)
+        })
+    }
+
+    #[inline(always)]
+    fn along_diagonals<T: Scalar, Total: Scalar>(
+        &self,
+        slice: Slice,
+        wanted: u32,
+        x: &[T],
+        x_start: usize,
+        totals: &mut [Total; SLICE],
+    ) {
+        let values = &self.values[slice.first_value as usize..];
+        for (base, mut lanes, mut entry) in self.wanted_steps(slice, wanted, x_start) {
+            if lanes == u32::MAX {
+                multiply_add(totals, &values[entry..][..SLICE], &x[base as usize..][..SLICE]);
+                continue;
+            }
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros();
+                let len = (lanes >> lane).trailing_ones() as usize;
+                let x = &x[base.wrapping_add(lane) as usize..][..len];
+                multiply_add(&mut totals[lane as usize..][..len], &values[entry..][..len], x);
+                entry += len;
+                lanes &= lanes.wrapping_add(1 << lane);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn by_deltas<D: Pod + Into<u32>, T: Scalar, Total: Scalar>(
+        &self,
+        slice: Slice,
+        wanted: u32,
+        x: &[T],
+        x_start: usize,
+        totals: &mut [Total; SLICE],
+    ) {
+        let (values, deltas) =
+            (&self.values[slice.first_value as usize..], self.deltas::<D>(slice));
+        for (base, lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
+            let entries = entry..entry + lanes.count_ones() as usize;
+            let entries = values[entries.clone()].iter().zip(&deltas[entries]);
+            for ((value, &delta), lane) in entries.zip(each_lane(lanes)) {
+                totals[lane] +=
+                    value.cast::<Total>() * x[base.wrapping_add(delta.into()) as usize].cast();
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+// CUDA's built-ins in plain C++, so that an unchanged .cu file compiles for the host.
+#pragma once
+#include <utility>
+
+#include "runtime.h"
+
+#define __device__
+#define __global__
+#define __launch_bounds__(...)
+// Blocks run in turn, so they can all use the same memory.
+#define __shared__ static
+#define threadIdx (shim::runtime->thread)
+#define blockIdx (shim::runtime->block)
+#define gridDim (shim::runtime->grid)
+
+#define copysign __builtin_copysign
+#define fabs __builtin_fabs
+#define fmax __builtin_fmax
+#define hypot __builtin_hypot
+#define isfinite __builtin_isfinite
+#define sqrt __builtin_sqrt
+#define __ffs __builtin_ffs
+#define __ffsll __builtin_ffsll
+#define __popc __builtin_popcount
+
+namespace shim {
+
+static Runtime* runtime;
+
+template <typename T> const unsigned long long* share(unsigned mask, T value) {
+  static_assert(sizeof(T) <= 8);
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  return runtime->exchange(mask, bits);
+}
+
+template <typename Test> unsigned lanes_passing(unsigned mask, Test test) {
+  unsigned lanes = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned((mask >> lane & 1) && test(lane)) << lane;
+  return lanes;
+}
+
+template <auto KERNEL, typename... Argument, std::size_t... I>
+void call(void (*)(Argument...), void** arguments, std::index_sequence<I...>) {
+  KERNEL(*static_cast<Argument*>(arguments[I])...);
+}
+
+template <auto KERNEL, typename... Argument> Entry entry(void (*)(Argument...), const char* description) {
+  static const unsigned long sizes[] = {sizeof(Argument)...};
+  const auto run = [](void** arguments) { call<KERNEL>(KERNEL, arguments, std::index_sequence_for<Argument...>{}); };
+  return {run, sizes, sizeof...(Argument), &runtime, description};
+}
+
+}  // namespace shim
+
+struct float2 {
+  float x, y;
+};
+struct double2 {
+  double x, y;
+};
+
+template <typename T> T __ldcs(const T* address) {
+  T value;
+  __builtin_memcpy(&value, address, sizeof(T));
+  return value;
+}
+
+inline void __syncthreads() { shim::runtime->barrier(); }
+inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
+
+template <typename T> T __shfl_sync(unsigned mask, T value, unsigned source) {
+  if (!(mask >> source % 32 & 1)) __builtin_trap();
+  __builtin_memcpy(&value, shim::share(mask, value) + source % 32, sizeof(T));
+  return value;
+}
+
+inline unsigned __ballot_sync(unsigned mask, bool condition) {
+  const auto* all = shim::share(mask, condition);
+  return shim::lanes_passing(mask, [&](unsigned lane) { return all[lane] != 0; });
+}
+
+inline unsigned __match_any_sync(unsigned mask, unsigned value) {
+  const auto* all = shim::share(mask, value);
+  return shim::lanes_passing(mask, [&](unsigned lane) { return all[lane] == value; });
+}
+
+// Only one thread runs at a time, so these need nothing more.
+template <typename T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
+template <typename T> T atomicOr(T* at, T value) { return std::exchange(*at, *at | value); }
+template <typename T> T atomicMin(T* at, T value) { return std::exchange(*at, T(value < *at ? value : *at)); }
+template <typename T> T atomicMax(T* at, T value) { return std::exchange(*at, T(value > *at ? value : *at)); }
