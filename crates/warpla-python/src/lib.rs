@@ -1,1 +1,84 @@
-//! x
+//! `warpla._core`: the library's types with their scalar chosen at run time.
+//!
+//! The Python half recognises the caller's array libraries and converts their arguments. This half
+//! sees only contiguous DLPack tensors of the right type.
+
+mod dtype;
+mod errors;
+mod matrix;
+mod preconditioner;
+mod solver;
+mod tensor;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use errors::{native, raise};
+use pyo3::prelude::*;
+use warpla::{Device, DeviceChoice, interop};
+
+/// Opens a device by its full name.
+fn open(py: Python, name: &str) -> PyResult<Device> {
+    native(py, || name.parse::<DeviceChoice>()?.resolve(Device::CPU, 0))
+}
+
+/// Each device's name, model, memory and problem.
+#[pyfunction]
+fn devices(py: Python) -> Vec<(String, String, u64, Option<String>)> {
+    let all = py.detach(warpla::devices);
+    all.into_iter().map(|info| (info.device, info.name, info.memory, info.problem)).collect()
+}
+
+#[pyfunction]
+fn choose_device(py: Python, choice: &str, data: &str, entries: usize) -> PyResult<String> {
+    let data = open(py, data)?;
+    native(py, || Ok(choice.parse::<DeviceChoice>()?.resolve(data, entries)?.to_string()))
+}
+
+#[pyfunction]
+fn stream(py: Python, device: &str) -> PyResult<Option<usize>> {
+    open(py, device).map(interop::stream)
+}
+
+/// Makes later work on one stream wait for the work already given to another.
+#[pyfunction]
+fn order_streams(py: Python, device: &str, earlier: usize, later: usize) -> PyResult<()> {
+    // SAFETY: the Python half passes warpla's stream and the caller's current one.
+    unsafe { interop::order_streams(open(py, device)?, earlier, later) }
+        .map_err(|error| raise(py, error))
+}
+
+#[pyfunction]
+fn synchronize(py: Python, device: &str) -> PyResult<()> {
+    let device = open(py, device)?;
+    native(py, || device.synchronize())
+}
+
+#[pyfunction]
+fn release_memory(py: Python, device: &str) -> PyResult<()> {
+    let device = open(py, device)?;
+    native(py, || device.release_memory())
+}
+
+#[pyfunction]
+fn add_nvrtc_folder(folder: PathBuf) {
+    interop::add_nvrtc_folder(folder);
+}
+
+#[pyfunction]
+fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| warpla_cli::run(arguments))
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::{
+        add_nvrtc_folder, choose_device, devices, matrix::Matrix, order_streams,
+        preconditioner::Callable, preconditioner::Preconditioner, release_memory, run_command,
+        solver::Solver, stream, synchronize, tensor::Tensor,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

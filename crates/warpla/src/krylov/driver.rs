@@ -7,8 +7,10 @@ use crate::named::named;
 use crate::primitives::vector;
 use crate::{Array, Result, Scalar, View};
 
-/// Cycles in a row without progress, after which a solve has stagnated.
+/// Cycles in a row without progress, after which a solve has stagnated. A restarted method may
+/// cross a plateau, so its ordinary cycles get more patience.
 const MOST_STALLS: usize = 3;
+const MOST_SLOW_RESTARTS: usize = 20;
 /// Progress is a residual below this share of the last one that counted.
 const PROGRESS: f64 = 0.999;
 /// After the estimate has wrongly claimed success, only this much shows that rounding allows more.
@@ -164,8 +166,9 @@ impl Watch {
         } else {
             self.stalls += 1;
         }
+        let patience = if stop == Stop::Running { MOST_SLOW_RESTARTS } else { MOST_STALLS };
         // From an unchanged residual, the next cycle would only repeat this one.
-        let stuck = self.stalls >= MOST_STALLS || (after / before - 1.0).abs() < 1e-12;
+        let stuck = self.stalls >= patience || (after / before - 1.0).abs() < 1e-12;
         match stop {
             Stop::Breakdown if stuck || after.is_infinite() => Some(Reason::Breakdown),
             Stop::Diverged => Some(Reason::Divergence),

@@ -1,6 +1,6 @@
 //! What a solve returns.
 
-use crate::{Array, Device, Element, Error, IluSummary, Method, Reason, Result};
+use crate::{Array, Device, Element, Error, IluSummary, Method, Ordering, Reason, Result};
 
 /// An iterate and how it came about.
 #[must_use = "the solve may not have converged"]
@@ -67,6 +67,12 @@ impl Report {
     /// A sentence on what went wrong and what to try, unless the solve converged.
     pub fn failure(&self) -> Option<String> {
         let Self { reason, iterations, residual, tolerance, method, .. } = self;
+        let is_coloured = self.ilu.is_some_and(|ilu| ilu.ordering == Ordering::Multicolor);
+        let stronger = if is_coloured && !self.limited_by_rounding && *reason != Reason::Callback {
+            ". ILU is often stronger in natural order"
+        } else {
+            ""
+        };
         let (event, advice) = match reason {
             Reason::Converged => return None,
             Reason::Callback => ("was stopped by the callback", ""),
@@ -90,7 +96,7 @@ impl Report {
         };
         Some(format!(
             "{method} {event} after {iterations} iterations, at a relative residual of \
-             {residual:.2e} where {tolerance:.2e} was asked for{advice}"
+             {residual:.2e} where {tolerance:.2e} was asked for{advice}{stronger}"
         ))
     }
 }

@@ -1,0 +1,52 @@
+//! From a type's name at run time to generic code.
+
+use std::any::Any;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+/// Evaluates an expression with `$T` as the scalar type that NumPy calls `$name`.
+macro_rules! with_scalar {
+    ($name:expr, $T:ident => $body:expr) => {
+        $crate::dtype::with_type!($name, $T => $body,
+            "float32": f32, "float64": f64, "complex64": warpla::Complex32, "complex128": warpla::Complex64)
+    };
+}
+
+/// The same for the index types.
+macro_rules! with_index {
+    ($name:expr, $I:ident => $body:expr) => {
+        $crate::dtype::with_type!($name, $I => $body, "int32": i32, "int64": i64)
+    };
+}
+
+macro_rules! with_type {
+    ($name:expr, $T:ident => $body:expr, $($known:literal: $type:ty),+) => {
+        match $name {
+            $($known => {
+                type $T = $type;
+                $body
+            })+
+            other => Err(pyo3::exceptions::PyTypeError::new_err(format!("unsupported type {other}"))),
+        }
+    };
+}
+pub(crate) use {with_index, with_scalar, with_type};
+
+/// A value that is generic over its scalar, with that scalar's name.
+pub struct Erased {
+    pub dtype: &'static str,
+    value: Box<dyn Any + Send + Sync>,
+}
+
+impl Erased {
+    pub fn new<T: warpla::Scalar>(value: impl Any + Send + Sync) -> Self {
+        Self { dtype: T::NAME, value: Box::new(value) }
+    }
+
+    pub fn get<V: Any>(&self) -> PyResult<&V> {
+        self.value
+            .downcast_ref()
+            .ok_or_else(|| PyTypeError::new_err(format!("{} is the wrong type", self.dtype)))
+    }
+}

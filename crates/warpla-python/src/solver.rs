@@ -1,0 +1,139 @@
+//! Solvers.
+
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use warpla::{Controls, Error, Report, Scalar, SolveOptions, SparseMatrix};
+
+use crate::dtype::{Erased, with_scalar};
+use crate::errors::{native, raise};
+use crate::matrix::Matrix;
+use crate::preconditioner::{Built, Callable, Preconditioner, describe};
+use crate::tensor::Tensor;
+
+#[derive(FromPyObject)]
+enum AnyOperator<'py> {
+    Matrix(Bound<'py, Matrix>),
+    Callable(Callable),
+}
+
+#[derive(FromPyObject)]
+enum AnyPreconditioner<'py> {
+    Named(String),
+    Built(Bound<'py, Preconditioner>),
+    Callable(Callable),
+}
+
+impl AnyPreconditioner<'_> {
+    fn typed<T: Scalar>(&self, py: Python) -> PyResult<warpla::Preconditioner<T>> {
+        Ok(match self {
+            Self::Named(name) => name.parse().map_err(|error| raise(py, error))?,
+            Self::Built(built) => match built.get().inner.get::<Built<T>>()? {
+                Built::Jacobi(jacobi) => jacobi.clone().into(),
+                Built::Ilu(ilu) => ilu.clone().into(),
+            },
+            Self::Callable(callable) => warpla::Preconditioner::custom(callable.clone()),
+        })
+    }
+}
+
+/// When a solve stops.
+#[derive(FromPyObject)]
+struct Stopping {
+    rtol: Option<f64>,
+    atol: f64,
+    maxiter: Option<usize>,
+    callback: Option<Py<PyAny>>,
+}
+
+#[pyclass(frozen, module = "warpla._core")]
+pub struct Solver(Erased);
+
+#[pymethods]
+impl Solver {
+    #[new]
+    fn new(
+        py: Python,
+        a: AnyOperator,
+        dtype: &str,
+        method: &str,
+        preconditioner: AnyPreconditioner,
+        restart: usize,
+    ) -> PyResult<Self> {
+        let method = method.parse().map_err(|error| raise(py, error))?;
+        with_scalar!(dtype, T => {
+            let options = SolveOptions::new().method(method).preconditioner(preconditioner.typed::<T>(py)?).restart(restart);
+            let solver = match a {
+                AnyOperator::Matrix(a) => {
+                    let a = a.get().inner.get::<SparseMatrix<T>>()?;
+                    native(py, || warpla::Solver::new(a, &options))
+                }
+                AnyOperator::Callable(a) => native(py, || warpla::Solver::from_operator(a, &options)),
+            }?;
+            Ok(Self(Erased::new::<T>(Mutex::new(solver))))
+        })
+    }
+
+    /// Writes the best iterate into `x`, and returns the report.
+    fn solve<'py>(
+        &self,
+        py: Python<'py>,
+        b: &Tensor,
+        x0: Option<&Tensor>,
+        x: &Tensor,
+        stopping: Stopping,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let report = with_scalar!(self.0.dtype, T => {
+            let solver = self.0.get::<Mutex<warpla::Solver<T>>>()?;
+            native(py, || solve(solver, b, x0, x, &stopping))
+        })?;
+        let facts = PyDict::new(py);
+        facts.set_item("converged", report.converged())?;
+        facts.set_item("failure", report.failure())?;
+        facts.set_item("reason", report.reason.to_string())?;
+        facts.set_item("iterations", report.iterations)?;
+        facts.set_item("residual", report.residual)?;
+        facts.set_item("history", report.history)?;
+        facts.set_item("method", report.method.to_string())?;
+        facts.set_item("preconditioner", report.preconditioner)?;
+        facts.set_item("ilu", report.ilu.map(|summary| describe(py, summary)).transpose()?)?;
+        facts.set_item("device", report.device.to_string())?;
+        facts.set_item("setup_seconds", report.setup_seconds)?;
+        facts.set_item("solve_seconds", report.solve_seconds)?;
+        Ok(facts)
+    }
+}
+
+fn solve<T: Scalar>(
+    solver: &Mutex<warpla::Solver<T>>,
+    b: &Tensor,
+    x0: Option<&Tensor>,
+    x: &Tensor,
+    stopping: &Stopping,
+) -> warpla::Result<Report> {
+    // The Python half makes other threads wait, so only a callback can find the solver busy.
+    let mut solver = solver.try_lock().map_err(|_| {
+        Error::InvalidInput("a Solver cannot be used from within its own solve".into())
+    })?;
+    let (b, x0) = (b.scalars::<T>()?, x0.map(Tensor::scalars).transpose()?);
+    let mut raised = None;
+    let mut controls =
+        Controls::new().rtol(stopping.rtol).atol(stopping.atol).maxiter(stopping.maxiter);
+    if let Some(x0) = &x0 {
+        controls = controls.x0(x0);
+    }
+    if let Some(callback) = &stopping.callback {
+        controls = controls.callback(|iteration, estimate| {
+            let wants_to_stop =
+                Python::attach(|py| callback.call1(py, (iteration, estimate))?.is_truthy(py));
+            wants_to_stop.map_err(|exception| raised = Some(exception)).unwrap_or(true)
+        });
+    }
+    let solution = solver.attempt(&b, controls)?;
+    if let Some(exception) = raised {
+        return Err(Error::Operator(exception.into()));
+    }
+    x.scalars()?.view_mut().copy_from(solution.x.view())?;
+    Ok(solution.report)
+}

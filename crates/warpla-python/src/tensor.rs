@@ -1,0 +1,198 @@
+//! Memory shared with Python through DLPack, in both directions.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use dlpark::{ManagedTensorBase, TensorRef};
+use dlpark::ffi::{
+    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
+};
+use dlpark::metadata::Dynamic;
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use warpla::{Array, Device, Element, Error, Scalar, View, interop};
+
+use crate::dtype::with_scalar;
+use crate::errors::{native, raise};
+use crate::open;
+
+/// NumPy's names for DLPack's types.
+const TYPES: [(&str, DLDataTypeCode, u8); 6] = [
+    ("float32", DLDataTypeCode::FLOAT, 32),
+    ("float64", DLDataTypeCode::FLOAT, 64),
+    ("complex64", DLDataTypeCode::COMPLEX, 64),
+    ("complex128", DLDataTypeCode::COMPLEX, 128),
+    ("int32", DLDataTypeCode::INT, 32),
+    ("int64", DLDataTypeCode::INT, 64),
+];
+
+/// DLPack's stream numbers for "do not wait" and for the default stream.
+const NO_STREAM: isize = -1;
+const DEFAULT_STREAM: isize = 1;
+
+/// Contiguous elements on a device.
+#[pyclass(frozen, module = "warpla._core")]
+pub struct Tensor {
+    address: usize,
+    #[pyo3(get)]
+    shape: Vec<usize>,
+    #[pyo3(get)]
+    pub dtype: &'static str,
+    pub device: Device,
+    owner: Arc<dyn Send + Sync>,
+}
+
+/// An array that another library may still be reading, on any stream, when it lets go.
+struct Shared<T: Element>(Array<T>);
+
+impl<T: Element> Drop for Shared<T> {
+    fn drop(&mut self) {
+        let _ = interop::synchronize_all_streams(self.0.device());
+    }
+}
+
+impl Tensor {
+    /// Lends a view to Python code that must not keep it.
+    pub fn borrowing<T: Scalar>(view: View<T>) -> Self {
+        let (address, shape) = (view.as_ptr() as usize, vec![view.len()]);
+        Self { address, shape, dtype: T::NAME, device: view.device(), owner: Arc::new(()) }
+    }
+
+    fn owning<T: Scalar>(array: Array<T>, shape: Vec<usize>) -> Self {
+        let (address, device) = (array.view().as_ptr() as usize, array.device());
+        Self { address, shape, dtype: T::NAME, device, owner: Arc::new(Shared(array)) }
+    }
+
+    /// The elements as the type that NumPy calls `dtype`, which must be the tensor's own.
+    pub fn array<E: Element>(&self, dtype: &str) -> warpla::Result<Array<E>> {
+        if dtype != self.dtype {
+            return Err(Error::InvalidInput(format!(
+                "expected an array of {dtype}, not of {}",
+                self.dtype
+            )));
+        }
+        let alignment = if self.device == Device::CPU { align_of::<E>() } else { size_of::<E>() };
+        if !self.address.is_multiple_of(alignment) {
+            return Err(Error::InvalidInput(format!(
+                "the array is not aligned to {alignment} bytes: pass a copy"
+            )));
+        }
+        let len = self.shape.iter().product();
+        // SAFETY: the owner keeps the memory alive, and the Python half orders the streams and
+        // passes only writable arrays as outputs.
+        Ok(unsafe {
+            Array::from_foreign(self.device, self.address as *mut E, len, self.owner.clone())
+        })
+    }
+
+    pub fn scalars<T: Scalar>(&self) -> warpla::Result<Array<T>> {
+        self.array(T::NAME)
+    }
+
+    fn export<'py, M: ManagedTensorBase>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>>
+    where
+        dlpark::Managed<M>: IntoPyObject<'py, Output = Bound<'py, PyAny>, Error = PyErr>,
+    {
+        let &(_, code, bits) =
+            TYPES.iter().find(|known| known.0 == self.dtype).expect("a known type");
+        let mut tensor = Dynamic::compact(self.shape.clone())
+            .initialize_as::<M>(Box::new(self.owner.clone()))
+            .map_err(|error| PyBufferError::new_err(error.to_string()))?;
+        tensor.set_data(self.address as *mut c_void).set_dtype(DLDataType::scalar(code, bits));
+        tensor.set_device(self.dl_device());
+        // SAFETY: the description is this tensor's, and the context keeps its memory alive.
+        unsafe { tensor.finish() }.into_pyobject(py)
+    }
+
+    fn dl_device(&self) -> DLDevice {
+        self.device.cuda_ordinal().map_or(DLDevice::CPU, |ordinal| DLDevice::cuda(ordinal as i32))
+    }
+}
+
+/// Unlike dlpark's test, this ignores the stride of an axis of length 1, which means nothing.
+fn is_contiguous(tensor: &TensorRef) -> bool {
+    let axes = tensor.shape().iter().zip(tensor.strides().unwrap_or_default()).rev();
+    let mut axes = axes.filter(|&(&length, _)| length != 1);
+    let fits = |below: i64, (&length, &stride): (&i64, &i64)| (stride == below).then(|| below * length);
+    tensor.num_elements() == 0 || axes.try_fold(1, fits).is_some()
+}
+
+#[pymethods]
+impl Tensor {
+    /// Consumes a DLPack capsule, which its producer has ordered with warpla's stream.
+    #[new]
+    fn new(py: Python, capsule: &Bound<PyAny>) -> PyResult<Self> {
+        let imported = dlpark::python::from_dlpack(capsule.as_borrowed(), None, None)?;
+        let refuse = |why: String| raise(py, Error::InvalidInput(why));
+        let tensor = imported.validate().map_err(|error| refuse(error.to_string()))?;
+        let known =
+            TYPES.iter().find(|&&(_, code, bits)| tensor.dtype() == DLDataType::scalar(code, bits));
+        let &(dtype, ..) = known.ok_or_else(|| {
+            refuse("the array must be of float32, float64, complex64 or complex128".into())
+        })?;
+        if !is_contiguous(&tensor) {
+            return Err(refuse("the array must be contiguous".into()));
+        }
+        let device = match tensor.device() {
+            DLDevice { device_type: DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED, device_id } => {
+                open(py, &format!("cuda:{device_id}"))?
+            }
+            DLDevice { device_type: DLDeviceType::CPU | DLDeviceType::CUDAHOST, .. } => Device::CPU,
+            _ => return Err(refuse("the array must be on the CPU or a CUDA GPU".into())),
+        };
+        let address = tensor.data_ptr() as usize + tensor.byte_offset() as usize;
+        let shape = tensor.shape().iter().map(|&length| length as usize).collect();
+        Ok(Self { address, shape, dtype, device, owner: Arc::new(imported.into_deleter()) })
+    }
+
+    #[staticmethod]
+    fn zeros(py: Python, shape: Vec<usize>, dtype: &str, device: &str) -> PyResult<Self> {
+        let (device, len) = (open(py, device)?, shape.iter().product());
+        with_scalar!(dtype, T => native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, shape))))
+    }
+
+    #[getter(device)]
+    fn device_name(&self) -> String {
+        self.device.to_string()
+    }
+
+    #[getter]
+    fn address(&self) -> usize {
+        self.address
+    }
+
+    fn copy_from(&self, py: Python, source: &Self) -> PyResult<()> {
+        with_scalar!(self.dtype, T => native(py, || self.scalars::<T>()?.view_mut().copy_from(source.scalars()?.view())))
+    }
+
+    fn __dlpack_device__(&self) -> (u32, i32) {
+        (self.dl_device().device_type.0, self.dl_device().device_id)
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(u32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if copy == Some(true) || dl_device.is_some_and(|wanted| wanted != self.__dlpack_device__())
+        {
+            return Err(PyBufferError::new_err(
+                "this array can be shared, but not copied or moved",
+            ));
+        }
+        let consumer = stream.unwrap_or(DEFAULT_STREAM);
+        if let Some(own) = interop::stream(self.device).filter(|_| consumer != NO_STREAM) {
+            // SAFETY: DLPack obliges the consumer to name a live stream of this device.
+            unsafe { interop::order_streams(self.device, own, consumer as usize) }
+                .map_err(|error| raise(py, error))?;
+        }
+        match max_version {
+            Some((1.., _)) => self.export::<DLManagedTensorVersioned>(py),
+            _ => self.export::<DLManagedTensor>(py),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! No kernel goes untested: each runs here, for each scalar type that it is a template of.
+//!
+//! The shim has the real NVRTC compile whatever it runs, if `WARPLA_TEST_NVRTC` names one.
+
+use std::ffi::{CStr, c_char};
+use std::path::{Path, PathBuf};
+
+use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
+
+use crate::machine::{SHIM, devices, skip};
+use crate::reference::{Entries, Random};
+use crate::{ilu, matrices, solvers};
+
+fn run_everything<T: Scalar>(device: Device) {
+    matrices::check_formats::<T>(device, 1, (300, 1 << 17));
+    ilu::check_random_factors::<T>(device, 1, 300, 2, 1);
+    solvers::check_solves::<T>(device, 1, 300, 1);
+    let a: SparseMatrix<T> = Entries::dominant(&mut Random(1), 9, 2, 0, false).on(device);
+    let solution =
+        Solver::from_operator(a, &SolveOptions::new()).unwrap().solve(&Random(2).vector::<T>(9));
+    assert!(solution.is_ok());
+}
+
+fn kernel_files(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.flat_map(|path| if path.is_dir() { kernel_files(&path) } else { vec![path] });
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "cu")).collect()
+}
+
+#[test]
+fn every_kernel_runs_for_every_scalar_type() {
+    for device in devices().into_iter().skip(1) {
+        for_each_scalar!(run_everything(device));
+    }
+    let Some(shim) = &*SHIM else {
+        return skip("the census of kernels, which only the shim takes");
+    };
+    if std::env::var_os("WARPLA_TEST_NVRTC").is_none() {
+        skip("compiling with the real NVRTC: WARPLA_TEST_NVRTC is not set");
+    }
+    // SAFETY: the shim defines this function, and nothing else calls it.
+    let loaded = unsafe {
+        let list = shim.get::<extern "C" fn() -> *const c_char>("shim_loaded_kernels").unwrap();
+        CStr::from_ptr(list()).to_string_lossy().into_owned()
+    };
+
+    let (mut kernels, mut missing) = (0, Vec::new());
+    for path in kernel_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
+        let (file, text) =
+            (path.file_name().unwrap().to_string_lossy(), std::fs::read_to_string(&path).unwrap());
+        for (at, _) in text.match_indices("__global__") {
+            let declaration =
+                text[at..].split_once("void ").unwrap().1.replace("__launch_bounds__(", "");
+            let name = declaration.split('(').next().unwrap().split_whitespace().last().unwrap();
+            let template = text[..at].lines().last().unwrap();
+            // By convention T and S are any scalar, and W a double-precision one.
+            let types: &[&str] =
+                match template.strip_prefix("template <typename ").map(|rest| &rest[..2]) {
+                    Some("T>" | "T," | "S>" | "S,") => {
+                        &["float", "double", "Complex<float>", "Complex<double>"]
+                    }
+                    Some("W>") => &["double", "Complex<double>"],
+                    _ => &[""],
+                };
+            let instances = loaded
+                .lines()
+                .filter(|line| line.starts_with(&*file) && line.ends_with(&format!("(&{name})")));
+            let ran = |wanted: &str| {
+                instances.clone().any(|line| wanted.is_empty() || narrowest_scalar(line) == wanted)
+            };
+            missing.extend(
+                types
+                    .iter()
+                    .filter(|wanted| !ran(wanted))
+                    .map(|wanted| format!("{file}: {name}<{wanted}>")),
+            );
+            kernels += 1;
+        }
+    }
+    assert!(kernels > 0 && missing.is_empty(), "never ran: {missing:#?}");
+}
+
+/// Sums are wide and plain numbers are `double`, so the narrowest type tells the instance.
+fn narrowest_scalar(signature: &str) -> &'static str {
+    ["Complex<float>", "Complex<double>", "float", "double"]
+        .into_iter()
+        .find(|name| signature.contains(name))
+        .unwrap_or("")
+}

@@ -1,0 +1,14 @@
+//! The library's tests. One body serves every device: see `machine::devices`.
+
+#[macro_use]
+mod reference;
+mod machine;
+
+mod cases;
+mod corpus;
+mod files;
+mod ilu;
+mod kernels;
+mod large;
+mod matrices;
+mod solvers;

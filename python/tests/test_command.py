@@ -1,0 +1,172 @@
+"""The `warpla` command, run as a user would."""
+
+import ctypes.util
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.io
+from numpy.testing import assert_allclose
+
+COMMAND = [sys.executable, "-m", "warpla"]
+
+
+def run(*arguments, **environment):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def report(*arguments, status=0, **environment):
+    finished = run(*arguments, "--json", **environment)
+    assert finished.returncode == status, finished.stderr
+    return json.loads(finished.stdout)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch, system):
+    monkeypatch.chdir(tmp_path)
+    scipy.io.mmwrite("a.mtx", system[0])
+    np.save("b.npy", system[1])
+    return system
+
+
+def test_a_solve_from_file_to_file(files, device, request):
+    a, b = files
+    needs_shim = device != "cpu" and "WARPLA_TEST_GPU" not in os.environ
+    environment = request.getfixturevalue("shim") if needs_shim else {}
+    result = report(
+        "solve", "a.mtx", "--rhs", "b.npy", "-o", "x.npy", "--device", device, **environment
+    )
+    assert (result["converged"], result["device"], result["method"]) == (True, device, "gmres")
+    true_residual = np.linalg.norm(b - a @ np.load("x.npy")) / np.linalg.norm(b)
+    assert result["residual"] == pytest.approx(true_residual, rel=1e-4)
+    assert report("solve", "a.mtx", "--rhs", "b.npy", "--x0", "x.npy")["iterations"] == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "complex128", ">f8"])
+def test_right_hand_sides_of_any_type(files, dtype):
+    b = (100 * files[1] * (1j if dtype == "complex128" else 1)).astype(dtype)
+    np.save("b.npy", b[:, None])
+    report("solve", "a.mtx", "--rhs", "b.npy", "-o", "x.mtx")
+    assert_allclose(files[0] @ scipy.io.mmread("x.mtx").ravel(), b, atol=1e-5)
+
+
+def test_the_readable_report_and_the_ilu_flags():
+    flags = "--ordering", "natural", "--precision", "full", "--no-safeguards", "--method", "gmres"
+    text = run("solve", "gallery:poisson1d:10", *flags).stdout
+    for phrase in "A times a vector of ones", "natural order", "converged after 1 iteration":
+        assert phrase in text
+
+
+def test_info(files):
+    facts = report("info", "a.mtx")
+    assert (facts["rows"], facts["nnz"], facts["hermitian"]) == (200, files[0].nnz, False)
+    assert facts["row_lengths"]["max"] == np.diff(files[0].indptr).max()
+    assert "symmetric" in run("info", "gallery:poisson2d:5").stdout
+
+
+def test_failed_numerics_exit_with_1_and_write_nothing(files):
+    result = report("solve", "a.mtx", "--maxiter", 1, "-o", "x.npy", status=1)
+    assert (result["converged"], result["reason"]) == (False, "maxiter")
+    assert sorted(os.listdir()) == ["a.mtx", "b.npy"]
+    report("solve", "a.mtx", "--maxiter", 1, "-o", "x.npy", "--no-check", status=1)
+    assert np.isfinite(np.load("x.npy")).all()
+    scipy.io.mmwrite("swap.mtx", np.eye(2)[::-1])
+    assert "row 0" in report("solve", "swap.mtx", "--safeguards", "false", status=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("solve missing.mtx", "missing.mtx"),
+        ("solve b.npy", "Matrix Market"),
+        ("solve a.mtx --rhs a.mtx", "expected a vector"),
+        ("solve a.mtx --rhs cut.npy", "cut off"),
+        ("solve gallery:poisson1d:7 --rhs b.npy", "200 elements"),
+        ("solve a.mtx -o x.txt", ".npy"),
+        ("solve a.mtx -o missing/x.npy", "missing/x.npy"),
+        ("solve a.mtx --rtol -1", "rtol"),
+        ("solve a.mtx --method lsqr", "choose from"),
+        ("solve a.mtx --preconditioner jacobi --ordering natural", "belong to ILU"),
+        ("info .", "directory"),
+        ("invert", "unrecognized"),
+    ],
+)
+def test_bad_input_exits_with_2(files, tmp_path, arguments, message):
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "b.npy").read_bytes()[:-9])
+    finished = run(*arguments.split())
+    assert (finished.returncode, finished.stdout) == (2, "")
+    assert message in finished.stderr
+
+
+def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_the_solve(tmp_path):
+    endless = "gallery:poisson1d:1000000 --preconditioner none --device cpu"
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "solve", *endless.split(), "-o", tmp_path / "x.npy"]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        while b"iteration" not in shown:
+            shown += os.read(screen, 1000)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert not list(tmp_path.iterdir())
+
+
+def check_falls_back(phrase, **environment):
+    """`auto` runs on the CPU, while `cuda` and `devices` say what is missing."""
+    large = "gallery:poisson3d:60"
+    assert report("solve", large, **environment)["device"] == "cpu"
+    assert phrase in report("solve", large, "--device", "cuda", status=2, **environment)["error"]
+    assert phrase in run("devices", **environment).stdout
+
+
+def test_without_a_driver():
+    if ctypes.util.find_library("cuda") or "WARPLA_TEST_GPU" in os.environ:
+        check_falls_back("offers no GPU", CUDA_VISIBLE_DEVICES="")
+    else:
+        check_falls_back("no NVIDIA driver")
+
+
+@pytest.mark.parametrize(
+    ("machine", "phrase"),
+    [
+        ({"WARPLA_NVRTC": "/no/such/libnvrtc.so"}, "warpla[cuda13]"),
+        ({"SHIM_CAPABILITY": "61"}, "compute capability 6.1"),
+        ({"SHIM_CAPABILITY": "150"}, "does not know this GPU"),
+        ({"SHIM_DRIVER_VERSION": "11080"}, "supports CUDA 11.8"),
+    ],
+)
+def test_with_an_unusable_gpu(shim, machine, phrase):
+    check_falls_back(phrase, **shim, **machine)
+
+
+def test_pips_nvrtc_is_found(shim):
+    pytest.importorskip("nvidia.cu13")
+    assert report("devices", WARPLA_NVRTC="", **shim)["devices"][1]["usable"]
+
+
+def test_running_out_of_device_memory_states_the_bytes(shim):
+    arguments = "solve", "gallery:poisson1d:1000", "--device", "cuda"
+    error = report(*arguments, status=2, SHIM_MEMORY="30000", **shim)["error"]
+    assert "out of memory on cuda:0: 23984 more bytes" in error
+
+
+def test_a_damaged_or_unwritable_kernel_cache_only_costs_time(shim, tmp_path):
+    def check(cache):
+        arguments = "info", "gallery:poisson1d:9", "--device", "cuda"
+        assert report(*arguments, WARPLA_CACHE_DIR=str(cache), **shim)["hermitian"]
+        return {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    compiled = check(tmp_path)
+    assert len(compiled) > 1
+    assert check(tmp_path) == compiled
+    victim = min(compiled)
+    victim.write_bytes(compiled[victim][:-3])
+    assert len(check(tmp_path)[victim]) == len(compiled[victim])
+    check(victim / "not-a-folder")

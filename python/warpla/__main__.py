@@ -1,0 +1,13 @@
+"""The `warpla` command."""
+
+import sys
+
+from warpla import _core
+
+
+def main() -> int:
+    return _core.run_command(["warpla", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,281 @@
+"""The caller's arrays, from whichever library, as tensors for the native half.
+
+Results are allocated by the caller's own library where that is possible, so that their memory
+follows its rules for streams. No library is imported here: one whose array we hold is loaded.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from warpla import _core
+from warpla._errors import DeviceError, InputError, InputTypeError
+
+DType = np.dtype[Any]
+
+_DLPACK_GPU_TYPES = 2, 13  # CUDA, and CUDA's managed memory
+
+
+def _numpy_type(dtype: Any) -> DType:
+    if type(dtype).__module__ != "torch":
+        return np.dtype(dtype)  # type: ignore[no-any-return]
+    name = str(dtype).removeprefix("torch.")
+    return np.dtype({"bfloat16": "float32", "complex32": "complex64"}.get(name, name))
+
+
+def scalar_type(given: Any, name: str) -> DType:
+    """The type that warpla computes in for data of this type."""
+    dtype = _numpy_type(given)
+    if dtype.kind in "biu":
+        return np.dtype(np.float64)
+    if dtype.kind == "f" and dtype.itemsize <= 8:
+        return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+    if dtype.kind == "c" and dtype.itemsize <= 16:
+        return np.dtype(dtype.name)
+    raise InputTypeError(f"{name} has the type {dtype}: convert it to float64 or complex128")
+
+
+def host_tensor(array: np.ndarray[Any, Any]) -> _core.Tensor:
+    """A tensor that shares a contiguous NumPy array's memory."""
+    if array.flags.writeable:
+        return _core.Tensor(array.__dlpack__())
+    try:
+        return _core.Tensor(array.__dlpack__(max_version=(1, 0)))
+    except TypeError:  # before NumPy 2.1, read-only arrays cannot be shared
+        return host_tensor(array.copy())
+
+
+class Array:
+    """A NumPy array, and the base for the other libraries' arrays."""
+
+    device = "cpu"
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return _numpy_type(self.data.dtype)
+
+    def tensor(self, dtype: DType) -> _core.Tensor:
+        """The elements, ready on warpla's stream. Copies only to convert or to close gaps."""
+        return host_tensor(np.require(self.data, dtype, ["C", "A"]))
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        """A new array of the same library on the same device."""
+        return Array(np.empty(shape, dtype))
+
+    def can_be_filled(self) -> bool:
+        """Whether writing to `tensor()` writes to the array."""
+        return bool(self.data.flags.carray)
+
+    def assign(self, source: Array) -> None:
+        if not self.data.flags.writeable:
+            raise InputError("out is read-only")
+        self.data[...] = source.data
+
+    def release(self) -> None:
+        """Makes the caller's later work wait for what warpla has been asked to do so far."""
+
+    def result(self) -> Any:
+        """What the caller receives."""
+        return self.data
+
+
+class GpuArray(Array):
+    """An array that may be on a GPU, from a library with a current stream."""
+
+    def current_stream(self) -> int:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        if (own := _core.stream(self.device)) is not None:
+            _core.order_streams(self.device, own, self.current_stream())
+
+
+class CupyArray(GpuArray):
+    def __init__(self, data: Any) -> None:
+        self.data, self.device = data, f"cuda:{data.device.id}"
+
+    def tensor(self, dtype: DType) -> _core.Tensor:
+        with self.data.device:
+            ready = self.data.astype(dtype, order="C", copy=False)
+            # The converted copy must last until `release`.
+            self._in_use = ready
+            return _core.Tensor(ready.__dlpack__(stream=_core.stream(self.device)))
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        with self.data.device:
+            return CupyArray(sys.modules["cupy"].empty(shape, dtype))
+
+    def can_be_filled(self) -> bool:
+        return bool(self.data.flags.c_contiguous)
+
+    def assign(self, source: Array) -> None:
+        with self.data.device:
+            self.data[...] = source.data
+
+    def current_stream(self) -> int:
+        with self.data.device:
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+
+class TorchArray(GpuArray):
+    def __init__(self, data: Any) -> None:
+        self.data, self.device = data, str(data.device)
+
+    def tensor(self, dtype: DType) -> _core.Tensor:
+        torch = sys.modules["torch"]
+        ready = self.data.to(getattr(torch, dtype.name)).resolve_conj().resolve_neg().contiguous()
+        # The converted copy must last until `release`.
+        self._in_use = ready
+        if (own := _core.stream(self.device)) is not None:
+            _core.order_streams(self.device, self.current_stream(), own)
+        return _core.Tensor(torch.utils.dlpack.to_dlpack(ready))
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return TorchArray(
+            self.data.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+        )
+
+    def can_be_filled(self) -> bool:
+        is_exact = str(self.data.dtype) == f"torch.{self.dtype.name}"
+        return (
+            is_exact
+            and self.data.is_contiguous()
+            and not (self.data.is_conj() or self.data.is_neg())
+        )
+
+    def assign(self, source: Array) -> None:
+        self.data.copy_(source.data)
+
+    def current_stream(self) -> int:
+        return int(sys.modules["torch"].cuda.current_stream(self.data.device).cuda_stream)
+
+
+class OtherArray(Array):
+    """Any other DLPack array. Its stream is unknown, so warpla waits before it returns."""
+
+    def __init__(self, data: Any, library: Any) -> None:
+        self.data, self.library = data, library
+        kind, ordinal = data.__dlpack_device__()
+        self.device = f"cuda:{ordinal}" if kind in _DLPACK_GPU_TYPES else "cpu"
+        self._shared: Any = data
+        if self.device == "cpu":
+            self._shared = data if isinstance(data, np.ndarray) else np.from_dlpack(data)
+        elif not isinstance(data, _core.Tensor):
+            self._shared = _core.Tensor(data.__dlpack__(stream=_core.stream(self.device)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._shared.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return _numpy_type(self._shared.dtype)
+
+    def tensor(self, dtype: DType) -> _core.Tensor:
+        if self.device == "cpu":
+            return Array(self._shared).tensor(dtype)
+        if dtype == self.dtype:
+            return self._shared  # type: ignore[no-any-return]
+        on_host = np.empty(self.shape, self.dtype)
+        host_tensor(on_host).copy_from(self._shared)
+        return host_tensor(on_host.astype(dtype))
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        if self.device == "cpu":
+            return OtherArray(np.empty(shape, dtype), self.library)
+        return OtherArray(_core.Tensor.zeros(shape, dtype.name, self.device), self.library)
+
+    def can_be_filled(self) -> bool:
+        return False
+
+    def assign(self, source: Array) -> None:
+        raise InputTypeError("out must be a NumPy, CuPy or PyTorch array")
+
+    def release(self) -> None:
+        _core.synchronize(self.device)
+
+    def result(self) -> Any:
+        return self.library.from_dlpack(self.data) if self.library else self.data
+
+
+class StagedArray(Array):
+    """A PyTorch tensor on a device that warpla cannot use, which travels through the host."""
+
+    def __init__(self, data: Any, home: Any) -> None:
+        self.data, self.home = data, home
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return StagedArray(np.empty(shape, dtype), self.home)
+
+    def can_be_filled(self) -> bool:
+        return False
+
+    def assign(self, source: Array) -> None:
+        self.home.copy_(source.result())
+
+    def result(self) -> Any:
+        return sys.modules["torch"].from_numpy(self.data).to(self.home.device)
+
+
+def is_from(library: str, kind: str, value: Any) -> bool:
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], kind, ()))
+
+
+def refuse_gradients(tensor: Any, name: str) -> None:
+    if tensor.requires_grad:
+        raise InputTypeError(
+            f"{name} requires gradients, which warpla would lose: pass {name}.detach()"
+        )
+
+
+def wrap(value: Any, name: str) -> Array:
+    """Recognises an array, or makes one from a list."""
+    if type(value) is np.ndarray:
+        return Array(value)
+    if is_from("cupy", "ndarray", value):
+        return CupyArray(value)
+    if is_from("torch", "Tensor", value):
+        return _wrap_tensor(value, name)
+    if isinstance(value, _core.Tensor):
+        return OtherArray(value, None)
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        library = value.__array_namespace__() if hasattr(value, "__array_namespace__") else None
+        return OtherArray(value, library)
+    if np.ma.is_masked(value):
+        raise InputTypeError(f"{name} has masked elements: fill them first")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"{name} is not an array: {error}") from None
+    if array.dtype == object:
+        raise InputTypeError(f"{name} must be a dense array of numbers, not {type(value).__name__}")
+    return Array(array)
+
+
+def _wrap_tensor(tensor: Any, name: str) -> Array:
+    refuse_gradients(tensor, name)
+    if str(tensor.layout) != "torch.strided":
+        raise InputTypeError(f"{name} must be a dense tensor, not {tensor.layout}")
+    with contextlib.suppress(DeviceError, InputError):
+        _core.stream(str(tensor.device))
+        return TorchArray(tensor)
+    return StagedArray(tensor.numpy(force=True), tensor)
+
+
+def wrap_vector(value: Any, name: str, length: int) -> Array:
+    """A vector of this length, flat or as one column."""
+    vector = wrap(value, name)
+    if vector.shape not in ((length,), (length, 1)):
+        raise InputError(f"{name} must have the shape ({length},), not {vector.shape}")
+    return vector

@@ -1,0 +1,47 @@
+"""Checks of plain arguments, so that a wrong one raises a `warpla.Error` that names it."""
+
+import operator
+import os
+from typing import Any
+
+from warpla._errors import InputError, InputTypeError
+
+Path = str | os.PathLike[str]
+
+
+def count(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputTypeError(f"{name} must be an integer, not {value!r}") from None
+    if not 0 <= number < 2**63:
+        raise InputError(f"{name} must be from 0 to 2**63 - 1, not {number}")
+    return number
+
+
+def number(value: Any, name: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputTypeError(f"{name} must be a number, not {value!r}") from None
+
+
+def word(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise InputTypeError(f"{name} must be a string, not {value!r}")
+    return value
+
+
+def path(value: Any) -> str:
+    try:
+        return os.fsdecode(value)
+    except TypeError:
+        raise InputTypeError(f"expected a file's path, not {type(value).__name__}") from None
+
+
+def shape(value: Any) -> tuple[int, int]:
+    try:
+        rows, columns = value
+    except (TypeError, ValueError):
+        raise InputError(f"a matrix must have two dimensions, but the shape is {value}") from None
+    return count(rows, "the number of rows"), count(columns, "the number of columns")

@@ -1,0 +1,73 @@
+"""Exceptions. Each is a `warpla.Error`, and also the built-in one that callers would catch."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from warpla._solve import SolveResult
+
+
+class Error(Exception):
+    """The base of all of warpla's exceptions."""
+
+
+class InputError(Error, ValueError):
+    """A wrong shape, index, option, value or file content."""
+
+
+class InputTypeError(Error, TypeError):
+    """An argument of a type that cannot be used."""
+
+
+class FileError(Error, OSError):
+    """A file could not be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or its folder does not exist."""
+
+
+class ForbiddenFileError(FileError, PermissionError):
+    """A file may not be read or written."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation failed, on the host or on a GPU."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A GPU cannot be used. The message says what is missing and how to get it."""
+
+
+class ZeroPivotError(Error, np.linalg.LinAlgError):
+    """A preconditioner would have to divide by zero in row `row`."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.row)
+
+
+class ConvergenceError(Error, np.linalg.LinAlgError):
+    """A solve missed its tolerance. `result` holds the best finite iterate."""
+
+    def __init__(self, message: str, result: SolveResult) -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.result)
+
+
+def file_error(code: int | None, message: str, path: str) -> FileError:
+    if code is None:
+        return FileError(f"{path}: {message}")
+    kind = {errno.ENOENT: MissingFileError, errno.EACCES: ForbiddenFileError}.get(code, FileError)
+    return kind(code, os.strerror(code), path)

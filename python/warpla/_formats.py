@@ -1,0 +1,92 @@
+"""Finding the index and value arrays in other libraries' matrices."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpla import _checks, _core
+from warpla._arrays import DType, is_from, refuse_gradients, scalar_type, wrap
+from warpla._errors import InputError, InputTypeError
+
+
+class Parts(NamedTuple):
+    """A matrix as the caller's arrays. `outer` holds the offsets, or for COO the rows."""
+
+    format: str
+    shape: tuple[int, int]
+    outer: Any
+    inner: Any
+    values: Any
+
+    def assemble(self, device: str, at_least: DType | None = None) -> _core.Matrix:
+        """Plain CSR, on the caller's own arrays where they are fit for that."""
+        outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
+        values = wrap(self.values, "the matrix")
+        for array in outer, inner, values:
+            if len(array.shape) != 1:
+                raise InputError(f"a matrix's indices and values must be flat, not {array.shape}")
+        for array in outer, inner:
+            if array.dtype.kind not in "iu" and array.shape != (0,):
+                raise InputTypeError(f"a matrix's indices must be integers, not {array.dtype}")
+
+        index = np.dtype(np.int32 if outer.dtype == inner.dtype == np.int32 else np.int64)
+        dtype = scalar_type(values.dtype, "the matrix")
+        dtype = dtype if at_least is None else np.promote_types(dtype, at_least)
+        device = _core.choose_device(device, values.device, values.shape[0])
+        tensors = outer.tensor(index), inner.tensor(index), values.tensor(dtype)
+        return _core.Matrix(self.format, self.shape, *tensors, device)
+
+
+def has_entries(a: Any) -> bool:
+    """Whether `a` is meant as a matrix, rather than as an operator."""
+    return hasattr(a, "tocoo") or not hasattr(a, "matvec")
+
+
+def parts_of(a: Any) -> Parts:
+    if hasattr(a, "tocoo"):
+        return _of_scipy_or_cupy(a)
+    if is_from("torch", "Tensor", a):
+        return _of_torch(a)
+    if is_from("cupy", "ndarray", a):
+        return _of_dense(a, sys.modules["cupy"])
+    if isinstance(a, np.ndarray | list | tuple):
+        return _of_dense(wrap(a, "the matrix").data, np)
+    raise InputTypeError(
+        f"expected a SciPy, CuPy, PyTorch or warpla matrix, not {type(a).__name__}"
+    )
+
+
+def _of_scipy_or_cupy(a: Any) -> Parts:
+    shape = _checks.shape(a.shape)
+    if a.format not in ("csr", "csc"):
+        a = a.tocoo()
+        return Parts("coo", shape, a.row, a.col, a.data)
+    indices, values = a.indices, a.data
+    # SciPy allows unused room after the last entry.
+    if isinstance(values, np.ndarray) and len(a.indptr) and 0 <= a.indptr[-1] < len(values):
+        indices, values = indices[: a.indptr[-1]], values[: a.indptr[-1]]
+    return Parts(a.format, shape, a.indptr, indices, values)
+
+
+def _of_torch(a: Any) -> Parts:
+    refuse_gradients(a, "A")
+    shape, layout = _checks.shape(tuple(a.shape)), str(a.layout)
+    if layout == "torch.sparse_csr":
+        return Parts("csr", shape, a.crow_indices(), a.col_indices(), a.values())
+    if layout == "torch.sparse_csc":
+        return Parts("csc", shape, a.ccol_indices(), a.row_indices(), a.values())
+    a = a if layout == "torch.sparse_coo" else a.to_sparse_coo()
+    # The public accessors refuse a tensor with duplicates, which are fine here.
+    indices = a._indices()
+    if len(indices) != 2:
+        raise InputError("a sparse tensor must be sparse in both of its dimensions")
+    return Parts("coo", shape, indices[0], indices[1], a._values())
+
+
+def _of_dense(a: Any, library: Any) -> Parts:
+    shape = _checks.shape(a.shape)
+    rows, columns = library.nonzero(a)
+    return Parts("coo", shape, rows, columns, a[rows, columns])

@@ -1,0 +1,108 @@
+"""Applying a native operator to the caller's vector, and delivering the result."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from warpla import _core
+from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap_vector
+from warpla._errors import InputTypeError
+
+Apply = Callable[[_core.Tensor, _core.Tensor], None]
+
+
+class Destination:
+    """Where a result goes: the caller's `out`, or a new array like the vector that was given."""
+
+    def __init__(self, like: Array, length: int, dtype: DType, out: Any) -> None:
+        self._like, self._shape, self._dtype = like, (length, *like.shape[1:]), dtype
+        self._out = None if out is None else wrap_vector(out, "out", length)
+        if self._out is not None and self._out.dtype != dtype:
+            raise InputTypeError(f"out must have the type {dtype}, not {self._out.dtype}")
+        if self._out is not None and not hasattr(out, "shape"):
+            raise InputTypeError(f"out must be an array, not {type(out).__name__}")
+        self.result: Any = out
+
+    @contextlib.contextmanager
+    def filling(self, *, directly: bool = True) -> Iterator[_core.Tensor]:
+        """Yields the tensor to write. `result` is set once the block ends without an error."""
+        out = self._out
+        if out is None:
+            target = self._like.empty(self._shape, self._dtype)
+        else:
+            target = out if directly and out.can_be_filled() else out.empty(out.shape, self._dtype)
+        try:
+            yield target.tensor(self._dtype)
+        finally:
+            self._like.release()
+            if target.device != self._like.device or type(target) is not type(self._like):
+                target.release()
+        if out is None:
+            self.result = target.result()
+        elif target is not out:
+            out.assign(target)
+
+    def overlaps(self, tensor: _core.Tensor) -> bool:
+        """Whether writing straight to `out` could change this input."""
+        if self._out is None or not self._out.can_be_filled():
+            return False
+        own = self._out.tensor(self._dtype)
+        reach = self._dtype.itemsize * max(self._shape[0], self._like.shape[0])
+        return own.device == tensor.device and abs(own.address - tensor.address) < reach
+
+
+class Linear:
+    """What matrices and preconditioners share. SciPy takes any of them as a linear operator."""
+
+    # Keeps NumPy from treating `array @ self` as a product with an array of objects.
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        raise NotImplementedError
+
+    def _applier(self, dtype: DType) -> Apply:
+        """The product for vectors of this type, which is at least as wide as `self.dtype`."""
+        raise NotImplementedError
+
+    def matvec(self, x: Any, *, out: Any = None) -> Any:
+        """The product with the vector `x`, as an array of its kind on its device, or in `out`."""
+        vector = wrap_vector(x, "x", self.shape[1])
+        dtype = np.promote_types(self.dtype, scalar_type(vector.dtype, "x"))
+        destination, given = Destination(vector, self.shape[0], dtype, out), vector.tensor(dtype)
+        with destination.filling(directly=not destination.overlaps(given)) as product:
+            self._applier(dtype)(given, product)
+        return destination.result
+
+    def __matmul__(self, x: Any) -> Any:
+        return self.matvec(x)
+
+
+def widened(apply: Apply, own: DType, wider: DType) -> Apply:
+    """A square operator of one type, for vectors of another. It goes through the host."""
+
+    def apply_to_part(part: np.ndarray[Any, Any]) -> Any:
+        # Scaled, so that a narrower type's range is no limit.
+        scale = float(np.abs(part).max(initial=0)) or 1.0
+        image = np.empty(part.shape, own)
+        apply(host_tensor((part / scale).astype(own)), host_tensor(image))
+        return np.multiply(image, scale, dtype=np.promote_types(own, wider))
+
+    def apply_widened(x: _core.Tensor, y: _core.Tensor) -> None:
+        given = np.empty(x.shape, wider)
+        host_tensor(given).copy_from(x)
+        if given.dtype.kind == own.kind:
+            image = apply_to_part(given)
+        else:
+            image = apply_to_part(given.real) + 1j * apply_to_part(given.imag)
+        y.copy_from(host_tensor(image.astype(wider)))
+
+    return apply_widened

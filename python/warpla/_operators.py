@@ -1,0 +1,42 @@
+"""The caller's own operators: any object with `shape`, `dtype` and `matvec`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpla import _checks, _core
+from warpla._arrays import Array, DType, scalar_type, wrap_vector
+from warpla._errors import InputTypeError
+from warpla._linear import Destination
+
+
+class UserOperator:
+    """Calls `matvec` with fresh arrays like `like`, which it is free to keep or change."""
+
+    def __init__(self, operator: Any, name: str) -> None:
+        if missing := [
+            part for part in ("shape", "dtype", "matvec") if not hasattr(operator, part)
+        ]:
+            kind = type(operator).__name__
+            raise InputTypeError(
+                f"{name} needs shape, dtype and matvec, but {kind} has no {missing[0]}"
+            )
+        self._operator, self._name = operator, name
+        self.shape = _checks.shape(tuple(operator.shape))
+        self.dtype = scalar_type(operator.dtype, name)
+        self.like: Array | None = None
+
+    def native(self, dtype: DType, device: str) -> _core.Callable:
+        def apply(x: _core.Tensor, y: _core.Tensor) -> None:
+            assert self.like is not None
+            argument = Destination(self.like, self.shape[1], dtype, None)
+            with argument.filling() as target:
+                target.copy_from(x)
+            name = f"the result of {self._name}.matvec"
+            image = wrap_vector(self._operator.matvec(argument.result), name, self.shape[0])
+            if scalar_type(image.dtype, name).kind == "c" and dtype.kind != "c":
+                raise InputTypeError(f"{name} is complex, but its dtype says {self.dtype}")
+            y.copy_from(image.tensor(dtype))
+            image.release()
+
+        return _core.Callable(apply, self.shape, device)
