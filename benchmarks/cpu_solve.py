@@ -23,7 +23,7 @@ def _system() -> tuple[Any, Any]:
 def _scipy(a: Any, b: Any, preconditioner: str) -> Any:
     if preconditioner == "spilu":
         # Its factors are not symmetric, which rules out CG.
-        inverse: Any = sla.LinearOperator(a.shape, matvec=sla.spilu(a.tocsc()).solve, dtype=a.dtype)  # type: ignore
+        inverse: Any = sla.LinearOperator(a.shape, matvec=sla.spilu(a.tocsc()).solve, dtype=a.dtype)
         return sla.bicgstab(a, b, rtol=1e-8, M=inverse)[0]
     inverse = scipy.sparse.diags_array(1 / a.diagonal()) if preconditioner == "Jacobi" else None
     return sla.cg(a, b, rtol=1e-8, M=inverse)[0]

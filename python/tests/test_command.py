@@ -1,6 +1,7 @@
 """The `warpla` command, run as a user would."""
 
 import ctypes.util
+import gzip
 import json
 import os
 import pty
@@ -87,6 +88,7 @@ def test_failed_numerics_exit_with_1_and_write_nothing(files):
         ("solve b.npy", "Matrix Market"),
         ("solve a.mtx --rhs a.mtx", "expected a vector"),
         ("solve a.mtx --rhs cut.npy", "cut off"),
+        ("solve a.mtx --rhs damaged.npy.gz", "file is damaged"),
         ("solve gallery:poisson1d:7 --rhs b.npy", "200 elements"),
         ("solve a.mtx -o x.txt", ".npy"),
         ("solve a.mtx -o missing/x.npy", "missing/x.npy"),
@@ -99,6 +101,9 @@ def test_failed_numerics_exit_with_1_and_write_nothing(files):
 )
 def test_bad_input_exits_with_2(files, tmp_path, arguments, message):
     (tmp_path / "cut.npy").write_bytes((tmp_path / "b.npy").read_bytes()[:-9])
+    zipped = bytearray(gzip.compress((tmp_path / "b.npy").read_bytes(), compresslevel=0))
+    zipped[-20] ^= 1
+    (tmp_path / "damaged.npy.gz").write_bytes(zipped)
     finished = run(*arguments.split())
     assert (finished.returncode, finished.stdout) == (2, "")
     assert message in finished.stderr

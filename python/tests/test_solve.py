@@ -1,10 +1,12 @@
 import ctypes
+import gc
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -120,6 +122,22 @@ def test_own_operators_get_arrays_like_b(device, system):
         assert residual(a, result.x, b) <= 1e-8
     assert all(type(x) is np.ndarray and x.shape == b.shape for x in seen)
     assert_allclose(seen[0], b / np.linalg.norm(b))
+
+
+def test_a_solver_kept_on_its_own_operator_is_collected():
+    class Doubling:
+        shape, dtype = (2, 2), float
+
+        def matvec(self, x):
+            return 2 * x
+
+    owner = Doubling()
+    owner.solver = warpla.Solver(owner)
+    assert_allclose(owner.solver.solve([2, 4]).x, [1, 2])
+    alive = weakref.ref(owner)
+    del owner
+    gc.collect()
+    assert alive() is None
 
 
 def test_callbacks_watch_stop_and_raise(device, system):

@@ -29,7 +29,10 @@ def _numpy_type(dtype: Any) -> DType:
 
 def scalar_type(given: Any, name: str) -> DType:
     """The type that warpla computes in for data of this type."""
-    dtype = _numpy_type(given)
+    try:
+        dtype = _numpy_type(given)
+    except TypeError:
+        raise InputTypeError(f"{name} has the unknown type {given!r}") from None
     if dtype.kind in "biu":
         return np.dtype(np.float64)
     if dtype.kind == "f" and dtype.itemsize <= 8:
@@ -251,7 +254,10 @@ def wrap(value: Any, name: str) -> Array:
         return OtherArray(value, None)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         library = value.__array_namespace__() if hasattr(value, "__array_namespace__") else None
-        return OtherArray(value, library)
+        try:
+            return OtherArray(value, library)
+        except BufferError as error:
+            raise InputTypeError(f"{name} cannot be shared through DLPack: {error}") from error
     if np.ma.is_masked(value):
         raise InputTypeError(f"{name} has masked elements: fill them first")
     try:

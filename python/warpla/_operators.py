@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 from warpla import _checks, _core
@@ -27,16 +28,18 @@ class UserOperator:
         self.like: Array | None = None
 
     def native(self, dtype: DType, device: str) -> _core.Callable:
-        def apply(x: _core.Tensor, y: _core.Tensor) -> None:
-            assert self.like is not None
-            argument = Destination(self.like, self.shape[1], dtype, None)
-            with argument.filling() as target:
-                target.copy_from(x)
-            name = f"the result of {self._name}.matvec"
-            image = wrap_vector(self._operator.matvec(argument.result), name, self.shape[0])
-            if scalar_type(image.dtype, name).kind == "c" and dtype.kind != "c":
-                raise InputTypeError(f"{name} is complex, but its dtype says {self.dtype}")
-            y.copy_from(image.tensor(dtype))
-            image.release()
+        # The collector cannot see through the native object, so it must not close a cycle.
+        apply = weakref.WeakMethod(self._apply)
+        return _core.Callable(lambda x, y: apply()(x, y, dtype), self.shape, device)  # type: ignore[misc]
 
-        return _core.Callable(apply, self.shape, device)
+    def _apply(self, x: _core.Tensor, y: _core.Tensor, dtype: DType) -> None:
+        assert self.like is not None
+        argument = Destination(self.like, self.shape[1], dtype, None)
+        with argument.filling() as target:
+            target.copy_from(x)
+        name = f"the result of {self._name}.matvec"
+        image = wrap_vector(self._operator.matvec(argument.result), name, self.shape[0])
+        if scalar_type(image.dtype, name).kind == "c" and dtype.kind != "c":
+            raise InputTypeError(f"{name} is complex, but its dtype says {self.dtype}")
+        y.copy_from(image.tensor(dtype))
+        image.release()

@@ -116,18 +116,20 @@ def ilu(
     A: Any,
     *,
     levels: int = 0,
+    block_size: int = 1,
     ordering: str = "auto",
     precision: str = "auto",
     safeguards: bool = True,
     device: str = "auto",
 ) -> ILU:
-    """The ILU(0) preconditioner, on the matrix's device. `levels` must be 0.
+    """The ILU(0) preconditioner, on the matrix's device. `levels` must be 0 and `block_size` 1.
 
     `ordering` is "natural" for the textbook factors, or "multicolor" for parallel ones.
     `precision` is how L and U are stored: "full" or "single". A missing diagonal entry is added.
     With `safeguards` a zero pivot is shifted, which `summary` reports; without, it is an error.
     """
     _require("levels", levels, 0)
+    _require("block_size", block_size, 1)
     options = _checks.word(ordering, "ordering"), _checks.word(precision, "precision")
     matrix = native_matrix(A, device)
     return ILU(_core.Preconditioner.ilu(matrix, *options, bool(safeguards)), matrix)

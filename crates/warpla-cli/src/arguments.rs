@@ -103,7 +103,8 @@ pub struct Solve {
     pub precision: Option<Precision>,
 
     /// Whether zero pivots are shifted [default: true]
-    #[arg(long, help_heading = "ILU", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    #[arg(long, help_heading = "ILU", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub safeguards: Option<bool>,
 

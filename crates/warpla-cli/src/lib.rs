@@ -44,15 +44,20 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     });
     let outcome = warpla::interruptible(|| STOP.load(Ordering::Relaxed), || execute(&arguments));
 
-    let (output, status) = match outcome {
+    let (mut output, status) = match outcome {
         Ok(output) if output.failure.is_some() => (output, NUMERICS_FAILED),
         Ok(output) => (output, DONE),
         Err(error @ Error::Interrupted) => (Output::failed(&error), INTERRUPTED),
         Err(error @ Error::ZeroPivot { .. }) => (Output::failed(&error), NUMERICS_FAILED),
         Err(error) => (Output::failed(&error), BAD_INPUT),
     };
-    output.print(arguments.json);
-    status
+    match output.print(arguments.json) {
+        Ok(()) => status,
+        Err(error) => {
+            eprintln!("error: standard output: {error}");
+            BAD_INPUT
+        }
+    }
 }
 
 fn execute(arguments: &Arguments) -> Result<Output> {

@@ -1,7 +1,7 @@
 //! A command's result, for people and for programs.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 
 use serde_json::{Value, json};
 
@@ -25,25 +25,37 @@ impl Output {
         self.lines.push((label.into(), text.to_string()));
     }
 
-    /// Write errors are ignored: a reader that has gone, such as `head`, is no failure.
-    pub fn print(mut self, as_json: bool) {
-        let mut stdout = std::io::stdout().lock();
+    pub fn print(&mut self, as_json: bool) -> io::Result<()> {
+        let printed = self.print_report(as_json);
+        if let Some(failure) = &self.failure {
+            let _ = writeln!(io::stderr(), "error: {failure}");
+        }
+        // A reader that has gone, such as `head`, is no failure.
+        printed.or_else(
+            |error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+        )
+    }
+
+    fn print_report(&mut self, as_json: bool) -> io::Result<()> {
+        let mut stdout = io::stdout().lock();
         if as_json {
             if let Some(failure) = &self.failure {
                 self.json["error"] = failure.as_str().into();
             }
-            let _ = writeln!(stdout, "{}", self.json);
+            writeln!(stdout, "{}", self.json)?;
         } else {
             let width = self.lines.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
             for (label, text) in &self.lines {
-                let _ = writeln!(stdout, "{label:width$}  {text}");
+                writeln!(stdout, "{label:width$}  {text}")?;
             }
         }
-        let _ = stdout.flush();
-        if let Some(failure) = self.failure {
-            let _ = writeln!(std::io::stderr(), "error: {failure}");
-        }
+        stdout.flush()
     }
+}
+
+/// Such as `1 pivot` or `2,000 pivots`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// `1234567` as `1,234,567`.

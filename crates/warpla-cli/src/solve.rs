@@ -8,7 +8,7 @@ use warpla::{
 };
 
 use crate::arguments::Solve;
-use crate::output::{Output, count, seconds};
+use crate::output::{Output, counted, seconds};
 use crate::progress::Progress;
 use crate::source::{Source, describe};
 
@@ -154,7 +154,10 @@ fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) ->
         if report.converged() { "converged".into() } else { format!("NOT CONVERGED ({reason})") };
     output.line(
         "result",
-        format!("{verdict} after {} iterations, true residual {residual:.2e}", count(*iterations)),
+        format!(
+            "{verdict} after {}, true residual {residual:.2e}",
+            counted(*iterations, "iteration")
+        ),
     );
     output.line(
         "time",
@@ -164,9 +167,9 @@ fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) ->
 }
 
 fn describe_ilu(ilu: IluSummary) -> String {
-    let unit = if ilu.ordering == warpla::Ordering::Natural { "levels" } else { "colours" };
+    let unit = if ilu.ordering == warpla::Ordering::Natural { "level" } else { "colour" };
     let colours =
-        ilu.colors.map(|colours| format!(" ({} {unit})", count(colours))).unwrap_or_default();
+        ilu.colors.map(|colours| format!(" ({})", counted(colours, unit))).unwrap_or_default();
     format!("ILU(0), {} order{colours}, {} precision", ilu.ordering, ilu.precision)
 }
 
@@ -174,9 +177,9 @@ fn describe_repairs(ilu: IluSummary) -> Option<String> {
     let repairs = [
         (
             ilu.added_diagonals > 0,
-            format!("{} missing diagonal entries added", count(ilu.added_diagonals)),
+            format!("{} added", counted(ilu.added_diagonals, "missing diagonal")),
         ),
-        (ilu.shifted_pivots > 0, format!("{} zero pivots shifted", count(ilu.shifted_pivots))),
+        (ilu.shifted_pivots > 0, format!("{} shifted", counted(ilu.shifted_pivots, "zero pivot"))),
         (
             ilu.diagonal_shift > 0.0,
             format!("diagonal shifted by a relative {:.1e}", ilu.diagonal_shift),

@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 macro_rules! with_scalar {
     ($name:expr, $T:ident => $body:expr) => {
         $crate::dtype::with_type!($name, $T => $body,
-            "float32": f32, "float64": f64, "complex64": warpla::Complex32, "complex128": warpla::Complex64)
+            "float32": f32, "float64": f64,
+            "complex64": warpla::Complex32, "complex128": warpla::Complex64)
     };
 }
 

@@ -88,7 +88,9 @@ impl Matrix {
 
     #[staticmethod]
     fn generate(py: Python, name: &str, dtype: &str, device: &str) -> PyResult<Self> {
-        with_scalar!(dtype, T => native(py, || Self::placed(gallery::generate::<T>(name)?, device.parse()?)))
+        with_scalar!(dtype, T => {
+            native(py, || Self::placed(gallery::generate::<T>(name)?, device.parse()?))
+        })
     }
 
     #[getter]
@@ -99,7 +101,11 @@ impl Matrix {
     fn prepared(&self, py: Python) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || a.prepare().and_then(|prepared| a.device().synchronize().map(|()| Self::new(prepared))))
+            native(py, || {
+                let prepared = a.prepare()?;
+                a.device().synchronize()?;
+                Ok(Self::new(prepared))
+            })
         })
     }
 

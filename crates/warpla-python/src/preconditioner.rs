@@ -77,7 +77,9 @@ impl Preconditioner {
         with_scalar!(self.inner.dtype, T => {
             let built = self.inner.get::<Built<T>>()?;
             native(py, || {
-                let Built::Ilu(ilu) = built else { return Err(Error::InvalidInput("Jacobi has no factors".into())) };
+                let Built::Ilu(ilu) = built else {
+                    return Err(Error::InvalidInput("Jacobi has no factors".into()));
+                };
                 let factors = ilu.factors()?;
                 order.array::<u32>("int32")?.view_mut().copy_from((&factors.order).into())?;
                 Ok((Matrix::new(factors.lower), Matrix::new(factors.upper)))

@@ -63,7 +63,8 @@ impl Solver {
     ) -> PyResult<Self> {
         let method = method.parse().map_err(|error| raise(py, error))?;
         with_scalar!(dtype, T => {
-            let options = SolveOptions::new().method(method).preconditioner(preconditioner.typed::<T>(py)?).restart(restart);
+            let options = SolveOptions::new().method(method).restart(restart);
+            let options = options.preconditioner(preconditioner.typed::<T>(py)?);
             let solver = match a {
                 AnyOperator::Matrix(a) => {
                     let a = a.get().inner.get::<SparseMatrix<T>>()?;

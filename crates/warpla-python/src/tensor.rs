@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use dlpark::{ManagedTensorBase, TensorRef};
 use dlpark::ffi::{
     DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
 };
 use dlpark::metadata::Dynamic;
+use dlpark::{ManagedTensorBase, TensorRef};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use warpla::{Array, Device, Element, Error, Scalar, View, interop};
@@ -113,7 +113,8 @@ impl Tensor {
 fn is_contiguous(tensor: &TensorRef) -> bool {
     let axes = tensor.shape().iter().zip(tensor.strides().unwrap_or_default()).rev();
     let mut axes = axes.filter(|&(&length, _)| length != 1);
-    let fits = |below: i64, (&length, &stride): (&i64, &i64)| (stride == below).then(|| below * length);
+    let fits =
+        |below: i64, (&length, &stride): (&i64, &i64)| (stride == below).then(|| below * length);
     tensor.num_elements() == 0 || axes.try_fold(1, fits).is_some()
 }
 
@@ -148,7 +149,9 @@ impl Tensor {
     #[staticmethod]
     fn zeros(py: Python, shape: Vec<usize>, dtype: &str, device: &str) -> PyResult<Self> {
         let (device, len) = (open(py, device)?, shape.iter().product());
-        with_scalar!(dtype, T => native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, shape))))
+        with_scalar!(dtype, T => {
+            native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, shape)))
+        })
     }
 
     #[getter(device)]
@@ -162,7 +165,9 @@ impl Tensor {
     }
 
     fn copy_from(&self, py: Python, source: &Self) -> PyResult<()> {
-        with_scalar!(self.dtype, T => native(py, || self.scalars::<T>()?.view_mut().copy_from(source.scalars()?.view())))
+        with_scalar!(self.dtype, T => {
+            native(py, || self.scalars::<T>()?.view_mut().copy_from(source.scalars()?.view()))
+        })
     }
 
     fn __dlpack_device__(&self) -> (u32, i32) {

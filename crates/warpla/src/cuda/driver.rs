@@ -49,24 +49,32 @@ pub(crate) struct Hardware {
     pub memory: u64,
     /// Compute capability as in `sm_90`.
     pub capability: u32,
-    /// The newest major CUDA version that the driver runs.
-    pub(super) driver_major: i32,
+    /// The newest CUDA version that the driver runs, as in 12030 for 12.3.
+    driver: i32,
     pub(super) handle: sys::CUdevice,
 }
 
 impl Hardware {
-    fn query(ordinal: i32, driver_major: i32) -> Result<Self> {
+    fn query(ordinal: i32, driver: i32) -> Result<Self> {
         let (mut handle, mut memory, mut name) = (0, 0, [0u8; 256]);
         call!(cuDeviceGet(&mut handle, ordinal))?;
         call!(cuDeviceTotalMem_v2(&mut memory, handle))?;
         call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, handle))?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        let mut hardware =
-            Self { name, memory: memory as u64, capability: 0, driver_major, handle };
+        let mut hardware = Self { name, memory: memory as u64, capability: 0, driver, handle };
         hardware.capability = 10
             * hardware.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + hardware.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(hardware)
+    }
+
+    pub(super) fn driver_major(&self) -> i32 {
+        self.driver / 1000
+    }
+
+    /// Whether graphs support programmatic dependent launch.
+    pub(super) fn can_launch_early(&self) -> bool {
+        self.capability >= 90 && self.driver >= 12_030
     }
 
     pub(super) fn attribute(&self, attribute: sys::CUdevice_attribute) -> Result<u32> {
@@ -106,7 +114,7 @@ pub(crate) fn hardware() -> Result<Vec<Hardware>> {
             version % 1000 / 10
         ));
     }
-    (0..count).map(|ordinal| Hardware::query(ordinal, version / 1000)).collect()
+    (0..count).map(|ordinal| Hardware::query(ordinal, version)).collect()
 }
 
 /// Keeps a context current, then restores the caller's, which other libraries depend on.

@@ -131,50 +131,22 @@ impl Gpu {
         grid: Grid,
         arguments: A,
     ) -> Result<()> {
-        let key = (source.name, name, TypeId::of::<A::Raw>());
-        arguments.with_pointers(|pointers| self.enqueue(source, key, A::cuda_types, grid, pointers))
+        Launch { gpu: self, source, name, grid, early: false }.with(arguments)
     }
 
-    fn enqueue(
+    /// The same for a kernel that calls `follow_previous_kernel`, and so may start before the one
+    /// ahead of it has ended. That hides most of a launch's latency.
+    ///
+    /// Only a graph does so: its kernels can rely on all set-up being long finished.
+    pub fn launch_early<A: Arguments>(
         &self,
         source: &Source,
-        key: KernelKey,
-        cuda_types: fn() -> String,
+        name: &'static str,
         grid: Grid,
-        arguments: &mut [*mut c_void],
+        arguments: A,
     ) -> Result<()> {
-        if let Grid::Threads(0) | Grid::Resident(0) = grid {
-            return Ok(());
-        }
-        let _entered = self.enter()?;
-        let known = lock(&self.kernels).get(&key).copied();
-        let Kernel { function, resident_blocks } = match known {
-            Some(kernel) => kernel,
-            None => {
-                let expression = format!("static_cast<void (*)({})>(&{})", cuda_types(), key.1);
-                let kernel = self.load(source, &expression)?;
-                *lock(&self.kernels).entry(key).or_insert(kernel)
-            }
-        };
-        let blocks = match grid {
-            Grid::Threads(threads) => threads.div_ceil(BLOCK),
-            Grid::Resident(threads) => threads.div_ceil(BLOCK).min(resident_blocks),
-            Grid::OneBlock => 1,
-        } as u32;
-        let (stream, arguments) = (graph::stream(self), arguments.as_mut_ptr());
-        call!(cuLaunchKernel(
-            function,
-            blocks,
-            1,
-            1,
-            BLOCK as u32,
-            1,
-            1,
-            0,
-            stream,
-            arguments,
-            null_mut()
-        ))
+        let early = self.hardware.can_launch_early() && graph::is_recording(self);
+        Launch { gpu: self, source, name, grid, early }.with(arguments)
     }
 
     fn load(&self, source: &Source, expression: &str) -> Result<Kernel> {
@@ -194,5 +166,66 @@ impl Gpu {
         call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, BLOCK as i32, 0))?;
         let blocks = (blocks as usize).clamp(1, BLOCKS_PER_MULTIPROCESSOR);
         Ok(Kernel { function, resident_blocks: blocks * self.multiprocessors })
+    }
+}
+
+struct Launch<'a> {
+    gpu: &'a Gpu,
+    source: &'a Source,
+    name: &'static str,
+    grid: Grid,
+    early: bool,
+}
+
+impl Launch<'_> {
+    fn with<A: Arguments>(self, arguments: A) -> Result<()> {
+        arguments
+            .with_pointers(|pointers| self.enqueue(TypeId::of::<A::Raw>(), A::cuda_types, pointers))
+    }
+
+    fn enqueue(
+        self,
+        types: TypeId,
+        cuda_types: fn() -> String,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        let Self { gpu, source, name, grid, early } = self;
+        if let Grid::Threads(0) | Grid::Resident(0) = grid {
+            return Ok(());
+        }
+        let _entered = gpu.enter()?;
+        let key = (source.name, name, types);
+        let known = lock(&gpu.kernels).get(&key).copied();
+        let Kernel { function, resident_blocks } = match known {
+            Some(kernel) => kernel,
+            None => {
+                let expression = format!("static_cast<void (*)({})>(&{name})", cuda_types());
+                let kernel = gpu.load(source, &expression)?;
+                *lock(&gpu.kernels).entry(key).or_insert(kernel)
+            }
+        };
+        let blocks = match grid {
+            Grid::Threads(threads) => threads.div_ceil(BLOCK),
+            Grid::Resident(threads) => threads.div_ceil(BLOCK).min(resident_blocks),
+            Grid::OneBlock => 1,
+        };
+        let mut start_early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let configuration = sys::CUlaunchConfig {
+            gridDimX: blocks as u32,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: BLOCK as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: graph::stream(gpu),
+            attrs: &mut start_early,
+            numAttrs: early.into(),
+        };
+        call!(cuLaunchKernelEx(&configuration, function, arguments.as_mut_ptr(), null_mut()))
     }
 }

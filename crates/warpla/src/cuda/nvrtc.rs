@@ -63,7 +63,8 @@ impl Nvrtc {
             }
         }
         // CUDA 13 no longer compiles for Volta.
-        let major = if hardware.driver_major >= 13 && hardware.capability >= 75 { 13 } else { 12 };
+        let major =
+            if hardware.driver_major() >= 13 && hardware.capability >= 75 { 13 } else { 12 };
         Err(Error::DeviceUnavailable(format!(
             "{} needs NVRTC, NVIDIA's run-time compiler, and no usable one was found{rejected}. Run \
              pip install \"warpla[cuda{major}]\", or install the CUDA {major} toolkit and set \
@@ -84,8 +85,8 @@ impl Nvrtc {
         let library = load(path)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         nvrtc!(library, nvrtcVersion(&mut major => *mut c_int, &mut minor => *mut c_int))?;
-        if !(OLDEST_MAJOR..=hardware.driver_major).contains(&major) {
-            let driver = hardware.driver_major;
+        if !(OLDEST_MAJOR..=hardware.driver_major()).contains(&major) {
+            let driver = hardware.driver_major();
             return Err(Error::Cuda(format!(
                 "version {major} does not suit a CUDA {driver} driver"
             )));
@@ -194,7 +195,7 @@ fn candidates(hardware: &Hardware) -> Vec<PathBuf> {
         true => format!("nvrtc64_{major}0_0.dll"),
         false => format!("libnvrtc.so.{major}"),
     };
-    let majors = (OLDEST_MAJOR..=hardware.driver_major).rev();
+    let majors = (OLDEST_MAJOR..=hardware.driver_major()).rev();
     folders.iter().flat_map(|folder| majors.clone().map(|major| folder.join(name(major)))).collect()
 }
 

@@ -29,8 +29,10 @@ template <typename T> __device__ void exchange(T& a, T& b) {
 template <typename K> __device__ u64 lower_bound(const K* sorted, u64 begin, u64 end, K key) {
   while (begin < end) {
     const u64 middle = begin + (end - begin) / 2;
-    if (sorted[middle] < key) begin = middle + 1;
-    else end = middle;
+    if (sorted[middle] < key)
+      begin = middle + 1;
+    else
+      end = middle;
   }
   return begin;
 }
@@ -46,6 +48,23 @@ __device__ inline Complex<double> load_once(const Complex<double>* address) {
   return {parts.x, parts.y};
 }
 
+// Waits for the previous kernel's results, and lets the next one start. Every thread of a kernel
+// that is launched by `launch_early` calls this before it touches anything that changes.
+__device__ inline void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Stops the compiler from taking a pointer apart and redoing its arithmetic at every use.
+template <typename T> __device__ const T* as_computed(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
 // A word that other blocks write while this one runs.
 template <typename Word> __device__ Word load_shared_word(const Word* address) {
   return *static_cast<const volatile Word*>(address);
@@ -54,6 +73,7 @@ template <typename Word> __device__ void store_shared_word(Word* address, Word v
   *static_cast<volatile Word*>(address) = value;
 }
 
+// `source` counts modulo the warp.
 template <typename T> __device__ T from_lane(T value, u32 source) {
   return __shfl_sync(ALL_LANES, value, source);
 }
@@ -65,7 +85,8 @@ __device__ inline u32 lanes_where(bool condition) { return __ballot_sync(ALL_LAN
 
 // The sum over the warp, the same to the bit in every lane.
 template <typename T> __device__ T warp_sum(T value) {
-  for (u32 distance = WARP / 2; distance > 0; distance /= 2) value += from_lane(value, lane() ^ distance);
+  for (u32 distance = WARP / 2; distance > 0; distance /= 2)
+    value += from_lane(value, lane() ^ distance);
   return value;
 }
 
@@ -118,12 +139,18 @@ template <typename T> struct Sum {
     if (threadIdx.x == 0) partials[blockIdx.x] += value;
   }
 
-  // Every thread of one block calls this. Leaves the sum at zero.
-  __device__ T take() const {
-    T total{};
-#pragma unroll 4
-    for (u32 i = threadIdx.x; i < count; i += BLOCK) total += partials[i];
+  // This thread's share, for one block to pass to `block_sum`. Leaves the sum at zero.
+  __device__ T take_share() const {
+    T share{};
+    for (u32 first = threadIdx.x; first < count; first += 8 * BLOCK) {
+      T loaded[8];
+      for (u32 k = 0; k < 8; ++k)
+        loaded[k] = first + k * BLOCK < count ? partials[first + k * BLOCK] : T{};
+      for (u32 k = 0; k < 8; ++k) share += loaded[k];
+    }
     for (u32 i = threadIdx.x; i < count; i += BLOCK) partials[i] = T{};
-    return block_sum(total);
+    return share;
   }
+
+  __device__ T take() const { return block_sum(take_share()); }
 };

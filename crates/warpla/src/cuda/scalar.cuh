@@ -28,8 +28,12 @@ struct alignas(2 * sizeof(R)) Complex {
   __device__ bool operator==(Complex z) const { return re == z.re && im == z.im; }
 };
 
-template <typename T> struct Widest { using Type = double; };
-template <typename R> struct Widest<Complex<R>> { using Type = Complex<double>; };
+template <typename T> struct Widest {
+  using Type = double;
+};
+template <typename R> struct Widest<Complex<R>> {
+  using Type = Complex<double>;
+};
 
 // The double-precision type of the same kind, in which sums are taken.
 template <typename T> using Wide = typename Widest<T>::Type;

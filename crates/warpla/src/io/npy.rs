@@ -70,7 +70,12 @@ impl Header {
         let vector = elements
             .map_err(std::io::Error::other)
             .and_then(|elements| elements.map(|element| element.map(convert)).collect());
-        vector.map_err(|error| input.failed(error))
+        let vector = vector.map_err(|error| input.failed(error))?;
+        // Reading to the end also has gzip verify its checksum.
+        match input.fill(&mut [0])? {
+            0 => Ok(vector),
+            _ => Err(input.invalid(None, "there is more data after the array")),
+        }
     }
 }
 

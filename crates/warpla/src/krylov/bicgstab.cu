@@ -7,7 +7,8 @@ enum Slot : u32 { RHO, ALPHA, OMEGA, BETA };
 template <typename W>
 __global__ void find_alpha(Sum<W> dot, W* scalars, Progress* progress) {
   const W divisor = dot.take();
-  if (threadIdx.x == 0) progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], divisor)));
+  if (threadIdx.x == 0)
+    progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], divisor)));
 }
 
 // d += length z and r -= length image, and if wanted shadowᴴr and ‖r‖²
@@ -70,5 +71,6 @@ __global__ void update_direction(u64 n, const Wide<T>* scalars, const T* __restr
                                  const T* __restrict__ v, T* __restrict__ p) {
   const T omega(scalars[OMEGA]), beta(scalars[BETA]);
 #pragma unroll 4
-  for (u64 i = global_thread(); i < n; i += grid_threads()) p[i] = r[i] + beta * (p[i] - omega * v[i]);
+  for (u64 i = global_thread(); i < n; i += grid_threads())
+    p[i] = r[i] + beta * (p[i] - omega * v[i]);
 }

@@ -6,14 +6,17 @@ enum Slot : u32 { RHO, ALPHA, BETA };
 // α = ρ / pᴴq
 template <typename W>
 __global__ void find_alpha(Sum<W> pq, W* scalars, Progress* progress) {
+  follow_previous_kernel();
   const W curvature = pq.take();
-  if (threadIdx.x == 0) progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], curvature)));
+  if (threadIdx.x == 0)
+    progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], curvature)));
 }
 
 // r -= α q, and ‖r‖²
 template <typename T>
 __global__ void update_residual(u64 n, const Progress* progress, const Wide<T>* scalars,
                                 const T* __restrict__ q, T* __restrict__ r, Sum<double> rr) {
+  follow_previous_kernel();
   const T alpha(scalars[ALPHA]);
   if (!progress->live) return;
   double mine = 0;
@@ -26,19 +29,24 @@ __global__ void update_residual(u64 n, const Progress* progress, const Wide<T>* 
 // β = rᴴz / ρ, and the step's record
 template <typename W>
 __global__ void find_beta(Sum<W> rz, Sum<double> rr, W* scalars, Progress* progress) {
-  const W rho = rz.take();
+  follow_previous_kernel();
+  // All loads come before the first barrier, so that they wait for memory together.
+  const bool live = progress->live;
+  const W previous = scalars[RHO], share = rz.take_share();
   const double squared_norm = rr.take();
-  if (threadIdx.x > 0 || !progress->live) return;
-  scalars[BETA] = over(rho, scalars[RHO]);
+  const W rho = block_sum(share);
+  if (threadIdx.x > 0 || !live) return;
+  scalars[BETA] = over(rho, previous);
   scalars[RHO] = rho;
   progress->record(sqrt(squared_norm));
 }
 
 // d += α p, then p = z + β p. Updating d this late saves a pass over p.
 template <typename T>
-__global__ void update_solution_and_direction(u64 n, const Progress* progress, const Wide<T>* scalars,
-                                              const T* __restrict__ z, T* __restrict__ p,
-                                              T* __restrict__ d) {
+__global__ void update_solution_and_direction(u64 n, const Progress* progress,
+                                              const Wide<T>* scalars, const T* __restrict__ z,
+                                              T* __restrict__ p, T* __restrict__ d) {
+  follow_previous_kernel();
   const T alpha(scalars[ALPHA]), beta(scalars[BETA]);
   if (!progress->live) return;
 #pragma unroll 4

@@ -68,7 +68,7 @@ impl<T: Scalar> Cg<T> {
 
     fn find_alpha(&mut self, progress: &mut Array<Progress>) -> Result<()> {
         if let Some(gpu) = self.r.device().gpu() {
-            return gpu.launch(
+            return gpu.launch_early(
                 &KERNELS,
                 "find_alpha",
                 Grid::OneBlock,
@@ -85,7 +85,12 @@ impl<T: Scalar> Cg<T> {
         let Self { r, image: q, scalars, rr, .. } = self;
         if let Some(gpu) = r.device().gpu() {
             let arguments = (r.len() as u64, progress, &*scalars, &*q, r, rr);
-            return gpu.launch(&KERNELS, "update_residual", Grid::Resident(q.len()), arguments);
+            return gpu.launch_early(
+                &KERNELS,
+                "update_residual",
+                Grid::Resident(q.len()),
+                arguments,
+            );
         }
         if progress.host()[0].is_live() {
             let alpha: T = scalars.host()[ALPHA].cast();
@@ -104,7 +109,12 @@ impl<T: Scalar> Cg<T> {
     fn find_beta(&mut self, progress: &mut Array<Progress>) -> Result<()> {
         let Self { rz, rr, scalars, .. } = self;
         if let Some(gpu) = scalars.device().gpu() {
-            return gpu.launch(&KERNELS, "find_beta", Grid::OneBlock, (rz, rr, scalars, progress));
+            return gpu.launch_early(
+                &KERNELS,
+                "find_beta",
+                Grid::OneBlock,
+                (rz, rr, scalars, progress),
+            );
         }
         let (rho, rr, scalars, progress) =
             (rz.take(), rr.take(), scalars.host_mut(), &mut progress.host_mut()[0]);
@@ -119,7 +129,7 @@ impl<T: Scalar> Cg<T> {
         let Self { d, p, image: z, scalars, .. } = self;
         if let Some(gpu) = z.device().gpu() {
             let arguments = (z.len() as u64, progress, &*scalars, &*z, p, d);
-            return gpu.launch(
+            return gpu.launch_early(
                 &KERNELS,
                 "update_solution_and_direction",
                 Grid::Resident(z.len()),

@@ -104,8 +104,8 @@ pub(crate) fn iterate<T: Scalar>(
             None => {}
         }
 
-        // A power of two scales exactly, and keeps every dot product in range.
-        let scale = 2f64.powi((norm.log2().round() as i32).clamp(-1000, 1000));
+        // A residual of about unit length keeps every dot product in range.
+        let scale = vector::power_of_two_near(norm);
         let margin = if watch.misled { 0.5 } else { 1.0 };
         let aim = (margin * goal.tolerance / scale).max(T::EPSILON / 4.0);
         let mut called_off = false;

@@ -20,6 +20,7 @@ pub(crate) use stepper::Stepper;
 
 use crate::named::named;
 use crate::operator::FusedOperator;
+use crate::primitives::vector;
 use crate::{Array, Device, Result, Scalar, View, ViewMut};
 
 /// An iterative method.
@@ -78,11 +79,11 @@ trait Recurrence<T: Scalar>: Send {
     }
 }
 
-/// No preconditioner.
-pub(crate) struct Identity;
+/// No preconditioner, or a constant factor that keeps A v within range and changes no iterate.
+pub(crate) struct Scaling(pub f64);
 
-impl<T: Scalar> FusedOperator<T> for Identity {
-    fn apply(&self, x: View<T>, mut y: ViewMut<T>) -> Result<()> {
-        y.copy_from(x)
+impl<T: Scalar> FusedOperator<T> for Scaling {
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        vector::scale(x, self.0, y)
     }
 }

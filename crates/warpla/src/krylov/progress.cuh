@@ -25,8 +25,8 @@ struct Progress {
   __device__ void record(double estimate) {
     estimates[steps++ % RECENT] = estimate;
     if (estimate < lowest) lowest = estimate, lowest_step = steps;
-    stop = estimate <= goal                  ? REACHED
-           : !(estimate <= DIVERGED_ABOVE)   ? DIVERGED
+    stop = estimate <= goal                 ? REACHED
+           : !(estimate <= DIVERGED_ABOVE)  ? DIVERGED
            : steps - lowest_step > patience ? STALLED
                                             : RUNNING;
   }

@@ -11,7 +11,8 @@ __global__ void invert_diagonal(Rows<T> a, T* inverses) {
 // z = D⁻¹ r, and sum += weightᴴ z if it is wanted
 template <typename T>
 __global__ void scale_by_diagonal(u64 n, const T* __restrict__ inverses, const T* __restrict__ r,
-                                  T* __restrict__ z, const T* __restrict__ weight, Sum<Wide<T>> sum) {
+                                  T* __restrict__ z, const T* __restrict__ weight,
+                                  Sum<Wide<T>> sum) {
   Wide<T> mine{};
 #pragma unroll 4
   for (u64 i = global_thread(); i < n; i += grid_threads()) {

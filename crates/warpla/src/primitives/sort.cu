@@ -51,5 +51,6 @@ __global__ void place_by_digit(u64 n, const u32* keys, const Payload* payload, u
 }
 
 __global__ void find_bucket_starts(u64 n, const u32* sorted, u32 limit, u64* starts) {
-  if (const u64 key = global_thread(); key <= limit) starts[key] = lower_bound(sorted, 0, n, u32(key));
+  if (const u64 key = global_thread(); key <= limit)
+    starts[key] = lower_bound(sorted, 0, n, u32(key));
 }

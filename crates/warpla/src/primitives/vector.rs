@@ -19,6 +19,11 @@ pub(crate) fn norm<T: Scalar>(x: View<T>) -> Result<f64> {
     Ok(scaled_squared_norm(x, scale)?.sqrt() / scale)
 }
 
+/// A scale for a vector of this norm. Dividing by it is exact and cannot overflow.
+pub(crate) fn power_of_two_near(norm: f64) -> f64 {
+    if norm > 0.0 { 2f64.powi((norm.log2().round() as i32).clamp(-1000, 1000)) } else { 1.0 }
+}
+
 fn scaled_squared_norm<T: Scalar>(x: View<T>, scale: f64) -> Result<f64> {
     let Some(gpu) = x.device().gpu() else {
         return Ok(add_up(cpu::map(

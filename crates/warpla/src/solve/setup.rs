@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::options::Choice;
 use crate::error::require;
-use crate::krylov::{Identity, System};
+use crate::krylov::{Scaling, System};
 use crate::operator::{Foreign, FusedOperator};
+use crate::primitives::vector;
 use crate::sparse::Permutation;
 use crate::sparse::sliced::Sliced;
 use crate::{
@@ -35,6 +36,13 @@ impl<T: Scalar> Setup<T> {
             built => built.clone(),
         };
         let mut described = Described::new(&built, csr.rows(), device)?;
+
+        if let Choice::None = built {
+            let scale = vector::power_of_two_near(vector::norm(csr.values.view())?);
+            if !(1e-100..1e100).contains(&scale) {
+                described.operator = Arc::new(Scaling(1.0 / scale));
+            }
+        }
 
         // Staying in the factors' numbering saves two permutations in every step.
         let mut permutation = None;
@@ -84,7 +92,7 @@ impl<T: Scalar> Described<T> {
         };
         let described = |operator, name, hermitian| Self { operator, name, hermitian, ilu: None };
         Ok(match choice {
-            Choice::Auto | Choice::None => described(Arc::new(Identity), "none", true),
+            Choice::Auto | Choice::None => described(Arc::new(Scaling(1.0)), "none", true),
             Choice::BuiltJacobi(jacobi)
                 if jacobi.device() == device && jacobi.shape().0 == size =>
             {

@@ -19,8 +19,8 @@ __global__ void measure_rows(u32 n, const u64* offsets, const u32* old_of_new, u
 
 // An entry's place in its new row is the number of smaller columns there.
 template <typename T>
-__global__ void move_rows(Rows<T> a, const u32* old_of_new, const u32* new_of_old, const u64* offsets,
-                          u32* columns, T* values) {
+__global__ void move_rows(Rows<T> a, const u32* old_of_new, const u32* new_of_old,
+                          const u64* offsets, u32* columns, T* values) {
   __shared__ u32 of_team[BLOCK / TEAM][LONGEST_RANKED + TEAM];  // padded against bank conflicts
   u32* renumbered = of_team[threadIdx.x / TEAM];
   const u64 row = team_index();
@@ -35,7 +35,8 @@ __global__ void move_rows(Rows<T> a, const u32* old_of_new, const u32* new_of_ol
     }
     return;
   }
-  for (u32 k = team_member(); k < length; k += TEAM) renumbered[k] = new_of_old[a.columns[from + k]];
+  for (u32 k = team_member(); k < length; k += TEAM)
+    renumbered[k] = new_of_old[a.columns[from + k]];
   sync_team();
   for (u32 k = team_member(); k < length; k += TEAM) {
     const T value = a.values[from + k];

@@ -10,6 +10,7 @@ __global__ void multiply_rows(Rows<T> a, u32 lanes, const T* __restrict__ x, T* 
   if (row < a.count)
     for (u64 entry = a.begin(row) + member; entry < a.end(row); entry += lanes)
       sum += a.values[entry] * x[a.columns[entry]];
-  for (u32 distance = lanes / 2; distance > 0; distance /= 2) sum += from_lane(sum, lane() ^ distance);
+  for (u32 distance = lanes / 2; distance > 0; distance /= 2)
+    sum += from_lane(sum, lane() ^ distance);
   if (row < a.count && member == 0) y[row] = sum;
 }

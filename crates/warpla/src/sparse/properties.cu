@@ -16,8 +16,10 @@ __global__ void find_flaws(Rows<T> a, double tolerance, u32* all_flaws) {
   u32 flaws = 0;
   if (team_member() == 0) {
     const u64 diagonal = a.find(row, row);
-    if (diagonal == ABSENT) flaws |= MISSING_DIAGONAL;
-    else if (re(a.values[diagonal]) <= 0) flaws |= NON_POSITIVE_DIAGONAL;
+    if (diagonal == ABSENT)
+      flaws |= MISSING_DIAGONAL;
+    else if (re(a.values[diagonal]) <= 0)
+      flaws |= NON_POSITIVE_DIAGONAL;
   }
   for (u64 entry = a.begin(row) + team_member(); entry < a.end(row); entry += TEAM) {
     const T value = a.values[entry];

@@ -36,7 +36,8 @@ void* open_real_nvrtc() {
   const char* path = std::getenv("WARPLA_TEST_NVRTC");
   if (!path) return nullptr;
   for (const auto& sibling : fs::directory_iterator(fs::path(path).parent_path()))
-    if (sibling.path().filename().string().rfind("libnvrtc-builtins.so", 0) == 0) dlopen(sibling.path().c_str(), RTLD_NOW);
+    if (sibling.path().filename().string().rfind("libnvrtc-builtins.so", 0) == 0)
+      dlopen(sibling.path().c_str(), RTLD_NOW);
   void* library = dlopen(path, RTLD_NOW);
   if (!library) std::abort();
   return library;
@@ -52,8 +53,9 @@ bool real_nvrtc_accepts(Program& program, std::vector<const char*> options) {
   options.insert(options.end(), {"--ptxas-options=--verbose", "--diag-suppress=177"});
   void* real;
   size_t size;
-  call("nvrtcCreateProgram", &real, program.source.c_str(), program.name.c_str(), int(program.headers.size()),
-       pointers(program.headers).data(), pointers(program.header_names).data());
+  call("nvrtcCreateProgram", &real, program.source.c_str(), program.name.c_str(),
+       int(program.headers.size()), pointers(program.headers).data(),
+       pointers(program.header_names).data());
   call("nvrtcAddNameExpression", real, program.expression.c_str());
   const int status = call("nvrtcCompileProgram", real, int(options.size()), options.data());
   call("nvrtcGetProgramLogSize", real, &size);
@@ -72,14 +74,20 @@ bool host_compiler_accepts(Program& program) {
 
   const std::string description = program.name + " " + program.expression;
   std::ofstream(folder + "/nvrtc.log") << description << "\n" << program.log;
-  for (size_t i = 0; i < program.headers.size(); ++i) std::ofstream(folder + "/" + program.header_names[i]) << program.headers[i];
-  std::ofstream(folder + "/kernel.cpp") << "#line 1 \"" << program.name << "\"\n" << program.source
-      << "\nconstexpr auto KERNEL = " << program.expression << ";\n"
-      << "extern \"C\" { __attribute__((visibility(\"default\"))) shim::Entry entry = shim::entry<KERNEL>(KERNEL, \""
+  for (size_t i = 0; i < program.headers.size(); ++i)
+    std::ofstream(folder + "/" + program.header_names[i]) << program.headers[i];
+  std::ofstream(folder + "/kernel.cpp")
+      << "#line 1 \"" << program.name << "\"\n"
+      << program.source << "\nconstexpr auto KERNEL = " << program.expression << ";\n"
+      << "extern \"C\" { __attribute__((visibility(\"default\"))) shim::Entry entry = "
+         "shim::entry<KERNEL>(KERNEL, \""
       << description << "\"); }\n";
 
-  const std::string command = "cd '" + folder + "' && ${CXX:-c++} -std=c++17 -O1 -g1 -shared -fPIC -fvisibility=hidden "
-      "-fno-strict-aliasing -include '" SHIM_FOLDER "/device.h' kernel.cpp -o kernel.so 2>host.log";
+  const std::string command =
+      "cd '" + folder +
+      "' && ${CXX:-c++} -std=c++17 -O1 -g1 -shared -fPIC -fvisibility=hidden "
+      "-ffp-contract=off -fno-strict-aliasing -include '" SHIM_FOLDER
+      "/device.h' kernel.cpp -o kernel.so 2>host.log";
   const bool built = std::system(command.c_str()) == 0;
   program.log = (std::stringstream() << std::ifstream(folder + "/host.log").rdbuf()).str();
   program.library = folder + "/kernel.so";
@@ -92,23 +100,43 @@ extern "C" {
 
 Status nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 0, SUCCESS; }
 Status nvrtcGetNumSupportedArchs(int* count) { return *count = std::size(ARCHITECTURES), SUCCESS; }
-Status nvrtcGetSupportedArchs(int* all) { return std::memcpy(all, ARCHITECTURES, sizeof ARCHITECTURES), SUCCESS; }
+Status nvrtcGetSupportedArchs(int* all) {
+  return std::memcpy(all, ARCHITECTURES, sizeof ARCHITECTURES), SUCCESS;
+}
 
-Status nvrtcCreateProgram(Program** program, const char* source, const char* name, int count, const char** headers, const char** names) {
-  return *program = new Program{source, name, "", "", "", {names, names + count}, {headers, headers + count}}, SUCCESS;
+Status nvrtcCreateProgram(Program** program, const char* source, const char* name, int count,
+                          const char** headers, const char** names) {
+  return *program =
+             new Program{
+                 source, name, "", "", "", {names, names + count}, {headers, headers + count}},
+         SUCCESS;
 }
 
 Status nvrtcDestroyProgram(Program** program) { return delete *program, SUCCESS; }
-Status nvrtcAddNameExpression(Program* program, const char* expression) { return program->expression = expression, SUCCESS; }
-
-Status nvrtcCompileProgram(Program* program, int count, const char** options) {
-  return real_nvrtc_accepts(*program, {options, options + count}) && host_compiler_accepts(*program) ? SUCCESS : COMPILATION_FAILED;
+Status nvrtcAddNameExpression(Program* program, const char* expression) {
+  return program->expression = expression, SUCCESS;
 }
 
-Status nvrtcGetLoweredName(Program*, const char*, const char** name) { return *name = "entry", SUCCESS; }
-Status nvrtcGetCUBINSize(Program* program, size_t* size) { return *size = program->library.size() + 1, SUCCESS; }
-Status nvrtcGetCUBIN(Program* program, char* cubin) { return std::strcpy(cubin, program->library.c_str()), SUCCESS; }
-Status nvrtcGetProgramLogSize(Program* program, size_t* size) { return *size = program->log.size() + 1, SUCCESS; }
-Status nvrtcGetProgramLog(Program* program, char* log) { return std::strcpy(log, program->log.c_str()), SUCCESS; }
+Status nvrtcCompileProgram(Program* program, int count, const char** options) {
+  return real_nvrtc_accepts(*program, {options, options + count}) && host_compiler_accepts(*program)
+             ? SUCCESS
+             : COMPILATION_FAILED;
+}
+
+Status nvrtcGetLoweredName(Program*, const char*, const char** name) {
+  return *name = "entry", SUCCESS;
+}
+Status nvrtcGetCUBINSize(Program* program, size_t* size) {
+  return *size = program->library.size() + 1, SUCCESS;
+}
+Status nvrtcGetCUBIN(Program* program, char* cubin) {
+  return std::strcpy(cubin, program->library.c_str()), SUCCESS;
+}
+Status nvrtcGetProgramLogSize(Program* program, size_t* size) {
+  return *size = program->log.size() + 1, SUCCESS;
+}
+Status nvrtcGetProgramLog(Program* program, char* log) {
+  return std::strcpy(log, program->log.c_str()), SUCCESS;
+}
 
 }  // extern "C"

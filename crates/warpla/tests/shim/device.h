@@ -15,6 +15,7 @@
 
 #define copysign __builtin_copysign
 #define fabs __builtin_fabs
+#define fma __builtin_fma
 #define fmax __builtin_fmax
 #define hypot __builtin_hypot
 #define isfinite __builtin_isfinite
@@ -36,7 +37,8 @@ template <typename T> const unsigned long long* share(unsigned mask, T value) {
 
 template <typename Test> unsigned lanes_passing(unsigned mask, Test test) {
   unsigned lanes = 0;
-  for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned((mask >> lane & 1) && test(lane)) << lane;
+  for (unsigned lane = 0; lane < 32; ++lane)
+    lanes |= unsigned((mask >> lane & 1) && test(lane)) << lane;
   return lanes;
 }
 
@@ -45,9 +47,12 @@ void call(void (*)(Argument...), void** arguments, std::index_sequence<I...>) {
   KERNEL(*static_cast<Argument*>(arguments[I])...);
 }
 
-template <auto KERNEL, typename... Argument> Entry entry(void (*)(Argument...), const char* description) {
+template <auto KERNEL, typename... Argument> Entry entry(void (*)(Argument...),
+                                                         const char* description) {
   static const unsigned long sizes[] = {sizeof(Argument)...};
-  const auto run = [](void** arguments) { call<KERNEL>(KERNEL, arguments, std::index_sequence_for<Argument...>{}); };
+  const auto run = [](void** arguments) {
+    call<KERNEL>(KERNEL, arguments, std::index_sequence_for<Argument...>{});
+  };
   return {run, sizes, sizeof...(Argument), &runtime, description};
 }
 
@@ -65,6 +70,8 @@ template <typename T> T __ldcs(const T* address) {
   __builtin_memcpy(&value, address, sizeof(T));
   return value;
 }
+
+inline double __dmul_rn(double a, double b) { return a * b; }
 
 inline void __syncthreads() { shim::runtime->barrier(); }
 inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
@@ -88,5 +95,9 @@ inline unsigned __match_any_sync(unsigned mask, unsigned value) {
 // Only one thread runs at a time, so these need nothing more.
 template <typename T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
 template <typename T> T atomicOr(T* at, T value) { return std::exchange(*at, *at | value); }
-template <typename T> T atomicMin(T* at, T value) { return std::exchange(*at, T(value < *at ? value : *at)); }
-template <typename T> T atomicMax(T* at, T value) { return std::exchange(*at, T(value > *at ? value : *at)); }
+template <typename T> T atomicMin(T* at, T value) {
+  return std::exchange(*at, T(value < *at ? value : *at));
+}
+template <typename T> T atomicMax(T* at, T value) {
+  return std::exchange(*at, T(value > *at ? value : *at));
+}

@@ -21,7 +21,14 @@
 
 namespace {
 
-enum Status { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, LAUNCH_FAILED = 719, WHILE_CAPTURING = 900 };
+enum Status {
+  SUCCESS = 0,
+  INVALID_VALUE = 1,
+  OUT_OF_MEMORY = 2,
+  INVALID_CONTEXT = 201,
+  LAUNCH_FAILED = 719,
+  WHILE_CAPTURING = 900
+};
 
 using Work = std::function<Status()>;
 using Graph = std::vector<Work>;
@@ -43,7 +50,9 @@ long setting(const char* name, long otherwise) {
 
 size_t total_memory() { return setting("SHIM_MEMORY", 1l << 30); }
 
-size_t whole_pages(size_t bytes) { return (bytes + getpagesize() - 1) / getpagesize() * getpagesize(); }
+size_t whole_pages(size_t bytes) {
+  return (bytes + getpagesize() - 1) / getpagesize() * getpagesize();
+}
 
 bool is_allocated(const char* start, size_t bytes) {
   auto after = allocations.upper_bound(const_cast<char*>(start));
@@ -59,10 +68,13 @@ Status submit(Stream* stream, Work work) {
   return work();
 }
 
-Status copy(Stream* stream, char* target, bool target_on_device, const char* source, bool source_on_device, size_t bytes) {
+Status copy(Stream* stream, char* target, bool target_on_device, const char* source,
+            bool source_on_device, size_t bytes) {
   if (stream->capture && !(target_on_device && source_on_device)) return WHILE_CAPTURING;
   return submit(stream, [=] {
-    if (is_allocated(target, bytes) != target_on_device || is_allocated(source, bytes) != source_on_device) return INVALID_VALUE;
+    if (is_allocated(target, bytes) != target_on_device ||
+        is_allocated(source, bytes) != source_on_device)
+      return INVALID_VALUE;
     return std::memcpy(target, source, bytes), SUCCESS;
   });
 }
@@ -83,11 +95,17 @@ const char* shim_loaded_kernels() {
 size_t shim_bytes_in_use() { return bytes_in_use; }
 
 Status cuInit(unsigned) { return SUCCESS; }
-Status cuGetErrorString(int, const char** text) { return *text = "reported by the host shim", SUCCESS; }
-Status cuDriverGetVersion(int* version) { return *version = setting("SHIM_DRIVER_VERSION", 13000), SUCCESS; }
+Status cuGetErrorString(int, const char** text) {
+  return *text = "reported by the host shim", SUCCESS;
+}
+Status cuDriverGetVersion(int* version) {
+  return *version = setting("SHIM_DRIVER_VERSION", 13000), SUCCESS;
+}
 Status cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
 Status cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
-Status cuDeviceGetName(char* name, int size, int) { return std::strncpy(name, "Host shim", size), SUCCESS; }
+Status cuDeviceGetName(char* name, int size, int) {
+  return std::strncpy(name, "Host shim", size), SUCCESS;
+}
 Status cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = total_memory(), SUCCESS; }
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
@@ -102,7 +120,9 @@ Status cuDeviceGetAttribute(int* value, int attribute, int) {
 }
 
 Status cuDevicePrimaryCtxRetain(void** context, int) { return *context = &machine, SUCCESS; }
-Status cuCtxGetCurrent(void** context) { return *context = context_depth ? &machine : nullptr, SUCCESS; }
+Status cuCtxGetCurrent(void** context) {
+  return *context = context_depth ? &machine : nullptr, SUCCESS;
+}
 Status cuCtxPushCurrent_v2(void*) { return ++context_depth, SUCCESS; }
 Status cuCtxPopCurrent_v2(void**) { return --context_depth, SUCCESS; }
 Status cuCtxSynchronize() { return SUCCESS; }
@@ -124,8 +144,10 @@ Status cuMemAllocFromPoolAsync(char** address, size_t bytes, void*, Stream* stre
   return submit(stream, [=] {
     if (bytes_in_use + bytes > total_memory()) return OUT_OF_MEMORY;
     const size_t mapped = whole_pages(bytes);
-    char* pages = static_cast<char*>(mmap(nullptr, mapped + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    if (pages == MAP_FAILED || mprotect(pages, mapped, PROT_READ | PROT_WRITE)) return OUT_OF_MEMORY;
+    char* pages = static_cast<char*>(
+        mmap(nullptr, mapped + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (pages == MAP_FAILED || mprotect(pages, mapped, PROT_READ | PROT_WRITE))
+      return OUT_OF_MEMORY;
     *address = static_cast<char*>(std::memset(pages, 0xff, mapped)) + mapped - bytes;
     allocations[*address] = bytes, bytes_in_use += bytes;
     return SUCCESS;
@@ -141,15 +163,26 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
 }
 
 Status cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream* stream) {
-  return submit(stream, [=] { return is_allocated(target, bytes) ? (std::memset(target, value, bytes), SUCCESS) : INVALID_VALUE; });
+  return submit(stream, [=] {
+    return is_allocated(target, bytes) ? (std::memset(target, value, bytes), SUCCESS)
+                                       : INVALID_VALUE;
+  });
 }
 
-Status cuMemcpyDtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) { return copy(stream, target, true, source, true, bytes); }
-Status cuMemcpyHtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) { return copy(stream, target, true, source, false, bytes); }
-Status cuMemcpyDtoHAsync_v2(char* target, char* source, size_t bytes, Stream* stream) { return copy(stream, target, false, source, true, bytes); }
+Status cuMemcpyDtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+  return copy(stream, target, true, source, true, bytes);
+}
+Status cuMemcpyHtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+  return copy(stream, target, true, source, false, bytes);
+}
+Status cuMemcpyDtoHAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+  return copy(stream, target, false, source, true, bytes);
+}
 
 // The "cubin" is the path of a shared library that compiler.cpp built.
-Status cuModuleLoadData(void** module, const char* path) { return (*module = dlopen(path, RTLD_NOW)) ? SUCCESS : INVALID_VALUE; }
+Status cuModuleLoadData(void** module, const char* path) {
+  return (*module = dlopen(path, RTLD_NOW)) ? SUCCESS : INVALID_VALUE;
+}
 
 Status cuModuleGetFunction(const shim::Entry** entry, void* module, const char* name) {
   if (!(*entry = static_cast<const shim::Entry*>(dlsym(module, name)))) return INVALID_VALUE;
@@ -157,23 +190,37 @@ Status cuModuleGetFunction(const shim::Entry** entry, void* module, const char* 
   return loaded_kernels.insert((*entry)->description), SUCCESS;
 }
 
-Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void*, int, size_t) { return *blocks = 1, SUCCESS; }
+Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void*, int, size_t) {
+  return *blocks = 1, SUCCESS;
+}
 
-Status cuLaunchKernel(const shim::Entry* entry, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
-                      unsigned, Stream* stream, char** arguments, void**) {
-  if (blocks == 0 || threads != shim::BLOCK) return INVALID_VALUE;
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Stream* stream;
+};
+
+Status cuLaunchKernelEx(const LaunchConfig* config, const shim::Entry* entry, char** arguments,
+                        void**) {
+  const unsigned blocks = config->grid[0];
+  if (blocks == 0 || config->block[0] != shim::BLOCK) return INVALID_VALUE;
   std::vector<std::vector<char>> copies;
-  for (unsigned i = 0; i < entry->argument_count; ++i) copies.emplace_back(arguments[i], arguments[i] + entry->argument_sizes[i]);
-  return submit(stream, [=]() mutable {
+  for (unsigned i = 0; i < entry->argument_count; ++i)
+    copies.emplace_back(arguments[i], arguments[i] + entry->argument_sizes[i]);
+  return submit(config->stream, [=]() mutable {
     std::vector<void*> pointers;
     for (auto& argument : copies) pointers.push_back(argument.data());
-    return shim::Scheduler::instance().run(*entry, blocks, pointers.data()) ? SUCCESS : LAUNCH_FAILED;
+    return shim::Scheduler::instance().run(*entry, blocks, pointers.data()) ? SUCCESS
+                                                                            : LAUNCH_FAILED;
   });
 }
 
 Status cuStreamBeginCapture_v2(Stream* stream, int) { return stream->capture = new Graph, SUCCESS; }
-Status cuStreamEndCapture(Stream* stream, Graph** graph) { return *graph = std::exchange(stream->capture, nullptr), SUCCESS; }
-Status cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) { return *executable = new Graph(*graph), SUCCESS; }
+Status cuStreamEndCapture(Stream* stream, Graph** graph) {
+  return *graph = std::exchange(stream->capture, nullptr), SUCCESS;
+}
+Status cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
+  return *executable = new Graph(*graph), SUCCESS;
+}
 Status cuGraphDestroy(Graph* graph) { return delete graph, SUCCESS; }
 Status cuGraphExecDestroy(Graph* graph) { return delete graph, SUCCESS; }
 

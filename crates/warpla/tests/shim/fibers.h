@@ -29,7 +29,8 @@ class Scheduler {
     for (unsigned block = 0; block < blocks; ++block) {
       runtime_.block.x = backwards ? blocks - 1 - block : block;
       if (!run_block(backwards)) {
-        std::fprintf(stderr, "shim: deadlock in block %u of %s\n", runtime_.block.x, entry.description);
+        std::fprintf(stderr, "shim: deadlock in block %u of %s\n", runtime_.block.x,
+                     entry.description);
         for (Fiber& fiber : fibers_) fiber.started = false;
         return false;
       }

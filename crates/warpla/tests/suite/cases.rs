@@ -6,7 +6,7 @@ use warpla::{
 };
 
 use crate::machine::devices;
-use crate::reference::{Entries, assert_close, assert_fails, on};
+use crate::reference::{Entries, Random, assert_close, assert_fails, on};
 
 const ONE: Option<f64> = Some(1.0);
 
@@ -205,6 +205,51 @@ fn an_inconsistent_system_fails_with_a_finite_iterate() {
         assert!(!solution.report.converged() && solution.report.reason != Reason::MaxIterations);
         assert!((0.7..=1.0).contains(&solution.report.residual));
         assert!(solution.x.to_vec().unwrap().iter().all(|x| x.is_finite()));
+    }
+}
+
+#[test]
+fn rounding_noise_in_the_residual_is_not_convergence() {
+    // The last row is the sum of the others and b's is not, so no residual is below 1/√3.
+    let random = &mut Random(1);
+    for _ in 0..150 {
+        let [first, second, mut b] =
+            [(); 3].map(|()| [(); 3].map(|()| random.below(7) as f64 - 3.0));
+        b[2] = b[0] + b[1] + 1.0;
+        let rows = [first, second, [0, 1, 2].map(|column| first[column] + second[column])];
+        for device in devices() {
+            let a = Entries::<f64>::from_rows(&rows.map(|row| row.map(Some))).on(device);
+            let mut solver = Solver::new(&a, &SolveOptions::new()).unwrap();
+            let report = solver.attempt(&b[..], Controls::new().maxiter(12)).unwrap().report;
+            assert!(
+                report.residual * b.iter().map(|b| b * b).sum::<f64>().sqrt() > 0.577,
+                "{rows:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_tiny_positive_diagonal_does_not_make_a_matrix_definite() {
+    for device in devices() {
+        let a = Entries::<f64>::from_rows(&[[Some(1e-6), ONE], [ONE, Some(1e-6)]]).on(device);
+        let report = warpla::solve(&a, &vec![1., 2.]).unwrap().report;
+        assert_eq!((report.method, report.ilu.unwrap().diagonal_shift), (Method::Gmres, 0.0));
+    }
+}
+
+#[test]
+fn the_answer_scales_with_the_matrix() {
+    for scale in [1e-170, 1e170] {
+        let mut entries = Entries::of(&generate("poisson1d:10", Device::CPU));
+        entries.list.iter_mut().for_each(|entry| entry.2 *= scale);
+        for mut solver in all_solvers(|device| entries.on(device)) {
+            assert_close(
+                &solver.solve(&vec![scale; 10]).unwrap().x.to_vec().unwrap(),
+                &parabola(),
+                1e-7,
+            );
+        }
     }
 }
 

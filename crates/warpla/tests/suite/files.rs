@@ -37,7 +37,8 @@ fn numbers_as_people_write_them() {
 
 #[test]
 fn layout_of_the_text_does_not_matter() {
-    let text = "\u{feff}%%matrixmarket MATRIX Coordinate Real General\r\n% note\r\n\r\n 2\t2 2 \r\n\r\n\t2  1\t5 \r\n%\r\n+1 002 4";
+    let text = "\u{feff}%%matrixmarket MATRIX Coordinate Real General\r\n\
+                % note\r\n\r\n 2\t2 2 \r\n\r\n\t2  1\t5 \r\n%\r\n+1 002 4";
     assert_eq!(read(text).unwrap(), [(0, 1, 4.), (1, 0, 5.)]);
 }
 
@@ -59,6 +60,10 @@ fn faults_are_named_with_their_line() {
         (format!("{REAL}2 2 1\n1 1 1 2\n"), &["line 3", "unexpected '2'"]),
         (format!("{REAL}1 2147483654 1\n1 2147483654 1\n"), &["line 2", "too large"]),
         (format!("{REAL}1 1 1\n1 1 {}", "1".repeat(9 << 20)), &["line 3", "longer than"]),
+        (
+            format!("{REAL}1 1 4\n{}1 1 1.250e-1", "1 1 -1.250e-10\n".repeat(3)),
+            &["line 6", "cut off"],
+        ),
         (format!("{symmetric}2 3 0\n"), &["square"]),
         (format!("{symmetric}2 2 2\n1 2 1\n2 1 1\n"), &["both (2, 1) and (1, 2)"]),
         (format!("{}1 1 1\n1 1 1 1\n", REAL.replace("real", "complex")), &["complex", "float64"]),

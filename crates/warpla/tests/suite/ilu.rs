@@ -75,7 +75,9 @@ proptest! {
     #![proptest_config(seeded(8))]
 
     #[test]
-    fn factors_match_the_matrix_on_its_pattern(seed: u64, n in 1..500usize, degree in 0..6usize, dense in 0..2usize) {
+    fn factors_match_the_matrix_on_its_pattern(
+        seed: u64, n in 1..500usize, degree in 0..6usize, dense in 0..2usize,
+    ) {
         for device in devices() {
             for_each_scalar!(check_random_factors(device, seed, n, degree, dense));
         }
@@ -97,7 +99,6 @@ fn grids_get_their_regular_colourings() {
             ("diffusion2d:33", Ordering::Multicolor, 2),
             ("diffusion3d:10", Ordering::Multicolor, 2),
             ("diffusion27:9", Ordering::Multicolor, 8),
-            // So long a chain is coloured in runs.
             ("poisson1d:3000", Ordering::Multicolor, 2),
         ] {
             let a = Entries::<f64>::of(&gallery::generate(name).unwrap());
@@ -107,6 +108,18 @@ fn grids_get_their_regular_colourings() {
                 "{name}"
             );
         }
+    }
+}
+
+#[test]
+fn a_narrow_band_is_coloured_in_runs() {
+    let near = |row: usize| row.saturating_sub(2)..(row + 3).min(3000);
+    let entry = |row, column| (row, column, if row == column { 5.0 } else { -1.0 });
+    let list = (0..3000).flat_map(|row| near(row).map(move |column| entry(row, column))).collect();
+    let band = Entries { shape: (3000, 3000), list };
+    for device in devices() {
+        let ilu = check_factors(device, &band, Ordering::Multicolor, Precision::Full);
+        assert!(ilu.summary().colors.is_some_and(|colours| colours <= 5));
     }
 }
 

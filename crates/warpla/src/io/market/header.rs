@@ -44,7 +44,8 @@ impl Header {
         let words: Vec<_> = lower.trim_start_matches('%').split_whitespace().collect();
         let ["matrixmarket", object, layout, field, symmetry] = words[..] else {
             return Err(format!(
-                "expected a Matrix Market banner such as '%%MatrixMarket matrix coordinate real general', but found {}",
+                "expected a Matrix Market banner such as \
+                 '%%MatrixMarket matrix coordinate real general', but found {}",
                 quote(banner.as_bytes())
             ));
         };

@@ -41,7 +41,12 @@ pub enum Field {
     Pattern,
 }
 
-named!(Field, "field", { Real => "real", Complex => "complex", Integer => "integer", Pattern => "pattern" });
+named!(Field, "field", {
+    Real => "real",
+    Complex => "complex",
+    Integer => "integer",
+    Pattern => "pattern",
+});
 
 /// How the entries above the diagonal follow from those below it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -53,6 +53,12 @@ pub(crate) fn read_entries<T: Scalar>(
         return Err(input.invalid(Some(lines), message));
     }
 
+    if batch.ends_abruptly && last_number_is_short(batch.lines()) {
+        let message = "the file seems cut off: its last number is shorter than those before it. \
+                       If it is complete, end it with a line break";
+        return Err(input.invalid(Some(lines), message));
+    }
+
     if header.layout == Layout::Array {
         entries.number_by_column(header);
     }
@@ -72,17 +78,44 @@ pub(crate) fn read_entries<T: Scalar>(
     Ok(entries.into_triplets(header.shape))
 }
 
+/// Whether numbers are printed at a fixed width, as with `%.16e`, and the last one falls short.
+fn last_number_is_short(lines: &[u8]) -> bool {
+    const SAMPLE: usize = 4;
+    const LEAST_WIDTH: usize = 8;
+    let width = |line: &[u8]| {
+        let number =
+            line.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+        if number.contains(&b'.') { number.strip_prefix(b"-").unwrap_or(number).len() } else { 0 }
+    };
+    let widths: Vec<_> =
+        lines.rsplit(|&byte| byte == b'\n').skip(1).take(SAMPLE).map(width).collect();
+    match &widths[..] {
+        [last, usual, others @ ..] if widths.len() == SAMPLE => {
+            *usual >= LEAST_WIDTH && last < usual && others.iter().all(|other| other == usual)
+        }
+        _ => false,
+    }
+}
+
 /// Whole lines, and then the start of one that the next batch completes.
 struct Batch {
     bytes: Vec<u8>,
     whole: usize,
     len: usize,
     is_last: bool,
+    /// Whether the last line had no line feed of its own.
+    ends_abruptly: bool,
 }
 
 impl Batch {
     fn new() -> Result<Self> {
-        Ok(Self { bytes: cpu::zeros(BATCH_BYTES)?, whole: 0, len: 0, is_last: false })
+        Ok(Self {
+            bytes: cpu::zeros(BATCH_BYTES)?,
+            whole: 0,
+            len: 0,
+            is_last: false,
+            ends_abruptly: false,
+        })
     }
 
     fn fetch(&mut self, input: &mut Input, unfinished_line: &[u8]) -> Result<()> {
@@ -93,6 +126,7 @@ impl Batch {
         if self.is_last && self.bytes[..self.len].last().is_some_and(|&last| last != b'\n') {
             self.bytes[self.len] = b'\n';
             self.len += 1;
+            self.ends_abruptly = true;
         }
         self.whole = memchr::memrchr(b'\n', &self.bytes[..self.len]).map_or(0, |last| last + 1);
         Ok(())

@@ -73,7 +73,8 @@ __global__ void finish_round(u32 count, const W* __restrict__ components, Sum<do
   W* column = triangle + u64(j) * count / 2;
   double squares = 0;
   for (u32 k = threadIdx.x; k < count; k += BLOCK)
-    squares += squared_magnitude(column[k] = arnoldi->second_round ? column[k] + components[k] : components[k]);
+    squares += squared_magnitude(column[k] = arnoldi->second_round ? column[k] + components[k]
+                                                                   : components[k]);
   const double norm = sqrt(squared_norm.take());
   const double length = sqrt(block_sum(squares) + norm * norm);
   if (threadIdx.x > 0 || !progress->proceed_if(true)) return;

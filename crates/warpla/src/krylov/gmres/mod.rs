@@ -50,7 +50,8 @@ impl<T: Scalar> Recurrence<T> for Gmres<T> {
         let n = self.size;
         let (known, rest) = self.basis.view_mut().split_at((j + 1) * n);
         let mut z = self.directions.view_mut().part(j * n..(j + 1) * n);
-        system.preconditioner.apply(known.view().part(j * n..(j + 1) * n), z.view_mut())?; // z = M⁻¹ v
+        let v = known.view().part(j * n..(j + 1) * n);
+        system.preconditioner.apply(v, z.view_mut())?; // z = M⁻¹ v
         system.matrix.apply(z.view(), rest.part(0..n))?; // w = A z
         match system.device.gpu() {
             Some(gpu) => self.orthonormalise_on_gpu(gpu, j, progress)?,

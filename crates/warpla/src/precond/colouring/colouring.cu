@@ -1,4 +1,4 @@
-// Greedy colouring with the result of a sequential pass.
+// Colouring by parity, and greedy colouring with the result of a sequential pass.
 #include "csr.cuh"
 
 struct Pattern {
@@ -17,6 +17,40 @@ __global__ void list_rows_by_column(u32 n, Pattern a, u64* next, u32* rows) {
     rows[atomicAdd(next + a.columns[entry], 1ull)] = u32(row);
 }
 
+// Two colours suffice for the commonest grids, and follow from the parity of each row's depth in
+// the forest that links it to its first column. A link holds an ancestor, and in its lowest bit
+// the parity of the distance to it.
+enum Survey : u32 { EVEN_ROWS, CONFLICT };
+
+__global__ void link_rows(u32 n, Pattern a, u32* links, u32* survey) {
+  u32 as_long_as_previous = 0;
+  for (u64 row = global_thread(); row < n; row += grid_threads()) {
+    const u64 begin = a.offsets[row], end = a.offsets[row + 1];
+    const u32 parent = begin < end ? smaller(a.columns[begin], u32(row)) : u32(row);
+    links[row] = parent << 1 | (parent != row);
+    as_long_as_previous += row > 0 && begin - a.offsets[row - 1] == end - begin;
+  }
+  as_long_as_previous = block_sum(as_long_as_previous);
+  if (threadIdx.x == 0) atomicAdd(survey + EVEN_ROWS, as_long_as_previous);
+}
+
+// Pointer jumping. Every value that a link ever has is true, so the order of threads cannot matter.
+__global__ void find_parities(u32 n, u32* links, u32* colours) {
+  const u64 row = global_thread();
+  if (row >= n) return;
+  u32 link = links[row];
+  for (u32 above; (above = load_shared_word(links + (link >> 1))) >> 1 != link >> 1;)
+    store_shared_word(links + row, link = above ^ (link & 1));
+  colours[row] = link & 1;
+}
+
+__global__ void find_conflict(u32 n, Pattern a, const u32* colours, u32* survey) {
+  const u64 row = team_index();
+  if (row >= n || survey[CONFLICT]) return;
+  for (u64 entry = a.offsets[row] + team_member(); entry < a.offsets[row + 1]; entry += TEAM)
+    if (a.columns[entry] != row && colours[a.columns[entry]] == colours[row]) survey[CONFLICT] = 1;
+}
+
 enum Outcome : u32 { NEXT_BLOCK, COLOURS, GAVE_UP };
 
 // A row's state holds its level and its colour, so that one store publishes both.
@@ -27,8 +61,8 @@ constexpr u32 POLLS_PER_CHECK = 64;
 // The coupled rows that are visited before this one. The visit takes the first row of each run of
 // `run` rows (a power of two), then the second of each, and so on.
 struct EarlierNeighbours {
-  const u32 *next, *end, *mirror_next, *mirror_end;
   u32 row, run;
+  const u32 *next, *end, *mirror_next, *mirror_end;
 
   __device__ u32 take() {
     for (;;) {
@@ -60,8 +94,8 @@ __device__ inline u32 lowest_free_colour(u64 taken, EarlierNeighbours all, const
 
 // A thread to a row. Blocks number themselves as they start, so a row only ever waits for blocks
 // that are already running, and the wait cannot deadlock. Gives up at a level above `deepest`.
-__global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u32 first_fit, u32 run,
-                            u32 deepest, u64* states, u32* colours, u32* outcome) {
+__global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u32 first_fit,
+                            u32 run, u32 deepest, u64* states, u32* colours, u32* outcome) {
   __shared__ u32 block;
   if (threadIdx.x == 0) block = atomicAdd(outcome + NEXT_BLOCK, 1u);
   __syncthreads();
@@ -69,9 +103,11 @@ __global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u3
   const u32 row = visit % runs * run + visit / runs;
   bool done = visit / runs >= run || row >= n;
 
-  EarlierNeighbours all{};
+  EarlierNeighbours all{row, run};
   if (!done) {
-    all = {a.columns + a.offsets[row], a.columns + a.offsets[row + 1], nullptr, nullptr, row, run};
+    const u64 begin = a.offsets[row], end = a.offsets[row + 1];
+    all.next = a.columns + begin;
+    all.end = a.columns + (run == 1 ? lower_bound(a.columns, begin, end, row) : end);
     if (has_mirror) {
       all.mirror_next = mirror.columns + mirror.offsets[row];
       all.mirror_end = mirror.columns + mirror.offsets[row + 1];
@@ -97,5 +133,6 @@ __global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u3
     done = true;
   }
   const u32 count = warp_max(colour) + 1;
-  if (lane() == 0 && count > load_shared_word(outcome + COLOURS)) atomicMax(outcome + COLOURS, count);
+  if (lane() == 0 && count > load_shared_word(outcome + COLOURS))
+    atomicMax(outcome + COLOURS, count);
 }

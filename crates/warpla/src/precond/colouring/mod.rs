@@ -1,7 +1,8 @@
 //! Grouping rows into colours, so that no two coupled rows share one.
 //!
 //! Both rules visit the rows in the order given. That keeps a grid's regularity (red-black for 5
-//! and 7 points, 8 colours for 27), which random priorities would destroy.
+//! and 7 points, 8 colours for 27), which random priorities would destroy. A GPU departs from that
+//! order only where it would be too serial.
 
 mod cpu;
 mod cuda;

@@ -34,15 +34,16 @@ __global__ void find_diagonals(Rows<T> a, u64* diagonals) {
 // mine -= coupling * theirs wherever the two spans share a column. The team walks the shorter span
 // and searches the longer, so that one dense row costs little.
 template <typename T>
-__device__ void eliminate(const u32* columns, T* values, T coupling, u64 mine, u64 my_end, u64 theirs,
-                          u64 their_end) {
+__device__ void eliminate(const u32* columns, T* values, T coupling, u64 mine, u64 my_end,
+                          u64 theirs, u64 their_end) {
   if (their_end - theirs <= my_end - mine) {
     for (u64 source = theirs + team_member(); source < their_end; source += TEAM)
       if (const u64 target = find_column(columns, mine, my_end, columns[source]); target != ABSENT)
         values[target] -= coupling * values[source];
   } else {
     for (u64 target = mine + team_member(); target < my_end; target += TEAM)
-      if (const u64 source = find_column(columns, theirs, their_end, columns[target]); source != ABSENT)
+      if (const u64 source = find_column(columns, theirs, their_end, columns[target]);
+          source != ABSENT)
         values[target] -= coupling * values[source];
   }
 }
@@ -65,7 +66,8 @@ __global__ void factor_rows(Stage stage, Pivoting pivoting, const u64* __restric
 
     for (u64 entry = begin; entry < diagonal; ++entry) {
       const u32 earlier = columns[entry];
-      eliminate(columns, values, values[entry], entry + 1, end, diagonals[earlier] + 1, offsets[earlier + 1]);
+      eliminate(columns, values, values[entry], entry + 1, end, diagonals[earlier] + 1,
+                offsets[earlier + 1]);
       sync_team();
     }
 
@@ -86,7 +88,8 @@ __global__ void factor_rows(Stage stage, Pivoting pivoting, const u64* __restric
     if (replacement > 0) atomicAdd(&outcome->shifted_pivots, 1u);
   };
   stage.for_each_colour(false, [&](u32 begin, u32 end) {
-    for (u64 row = begin + team_index(); row < end; row += grid_threads() / TEAM) factor_row(u32(row));
+    for (u64 row = begin + team_index(); row < end; row += grid_threads() / TEAM)
+      factor_row(u32(row));
   });
   if (beyond_single) atomicOr(&outcome->beyond_single, 1u);
 }

@@ -29,6 +29,8 @@ const LARGE: usize = 1_000_000;
 const FIRST_SHIFT: f64 = 1e-3;
 const SHIFT_GROWTH: f64 = 4.0;
 const LAST_SHIFT: f64 = 1e5;
+/// A matrix that needs more than this for positive pivots is taken to be indefinite after all.
+const LAST_DEFINITE_SHIFT: f64 = 4.0;
 
 /// The ILU(0) preconditioner: z = (L U)⁻¹ r, with L and U on the matrix's own pattern.
 ///
@@ -68,7 +70,7 @@ impl<T: Scalar> Ilu<T> {
             rule.map(|rule| colour(a, properties, rule)).transpose()?.unzip();
 
         let pivoting = Pivoting::new::<T>(options.safeguards, properties.may_be_definite());
-        let (ldu, outcome, diagonal_shift) =
+        let (ldu, outcome, pivoting) =
             factor_safely(a, permutation.as_ref(), schedule.as_ref(), pivoting)?;
 
         let wants_single =
@@ -82,7 +84,7 @@ impl<T: Scalar> Ilu<T> {
             colors: schedule.as_ref().map(Schedule::colours),
             added_diagonals: a.nnz() - given.nnz(),
             shifted_pivots: outcome.shifted_pivots as usize,
-            diagonal_shift,
+            diagonal_shift: pivoting.shift,
         };
         drop(completed);
         let triangles = if single {
@@ -94,7 +96,7 @@ impl<T: Scalar> Ilu<T> {
             permutation: permutation.map(Arc::new),
             triangles,
             summary,
-            hermitian: properties.may_be_definite(),
+            hermitian: properties.may_be_definite() && pivoting.definite == pivoting.safeguards,
         })
     }
 
@@ -103,7 +105,7 @@ impl<T: Scalar> Ilu<T> {
         self.summary
     }
 
-    /// Whether it came from a Hermitian matrix with a positive diagonal, and so suits CG.
+    /// Whether it came from a Hermitian matrix that still looks definite, and so suits CG.
     pub(crate) fn is_hermitian(&self) -> bool {
         self.hermitian
     }
@@ -120,12 +122,12 @@ fn factor_safely<T: Scalar>(
     permutation: Option<&Permutation>,
     schedule: Option<&Schedule>,
     mut pivoting: Pivoting,
-) -> Result<(Ldu<T>, Outcome, f64)> {
+) -> Result<(Ldu<T>, Outcome, Pivoting)> {
     loop {
         let copy = permutation
             .map_or_else(|| a.to_device(a.device()), |order| order.renumber_matrix(a))?;
         let (ldu, outcome) = factor::in_place(copy, schedule, pivoting)?;
-        let Some(row) = outcome.failed_row() else { return Ok((ldu, outcome, pivoting.shift)) };
+        let Some(row) = outcome.failed_row() else { return Ok((ldu, outcome, pivoting)) };
         if pivoting.safeguards == 0 || pivoting.shift > LAST_SHIFT {
             return Err(Error::ZeroPivot {
                 preconditioner: "ILU",
@@ -137,7 +139,10 @@ fn factor_safely<T: Scalar>(
                 },
             });
         }
-        pivoting.shift = FIRST_SHIFT.max(SHIFT_GROWTH * pivoting.shift);
+        pivoting = match pivoting.definite != 0 && pivoting.shift > LAST_DEFINITE_SHIFT {
+            true => Pivoting { definite: 0, shift: 0.0, ..pivoting },
+            false => Pivoting { shift: FIRST_SHIFT.max(SHIFT_GROWTH * pivoting.shift), ..pivoting },
+        };
     }
 }
 

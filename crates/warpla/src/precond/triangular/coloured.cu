@@ -6,9 +6,9 @@
 // y = L⁻¹ r, kept in z. Rows before `first_end` have y = r, which is never copied.
 // Rows from `last_begin` on have no upper entries, and are finished here.
 template <typename T, typename S>
-__global__ void sweep_forward(Sliced<S> lower, Stage stage, u32 first_end, u32 last_begin,
-                              const T* inverse_pivots, const T* r, T* z, const T* weight,
-                              Sum<Wide<T>> sum) {
+__global__ SLICE_KERNEL void sweep_forward(Sliced<S> lower, Stage stage, u32 first_end,
+                                           u32 last_begin, const T* inverse_pivots, const T* r,
+                                           T* z, const T* weight, Sum<Wide<T>> sum) {
   const auto y = [=](u32 row) { return (row < first_end ? r : z)[row]; };
   Wide<T> mine{};
   stage.for_each_colour(false, [&](u32 begin, u32 end) {
@@ -27,8 +27,9 @@ __global__ void sweep_forward(Sliced<S> lower, Stage stage, u32 first_end, u32 l
 
 // z = U⁻¹ D⁻¹ y
 template <typename T, typename S>
-__global__ void sweep_backward(Sliced<S> upper, Stage stage, u32 first_end, const T* inverse_pivots,
-                               const T* r, T* z, const T* weight, Sum<Wide<T>> sum) {
+__global__ SLICE_KERNEL void sweep_backward(Sliced<S> upper, Stage stage, u32 first_end,
+                                            const T* inverse_pivots, const T* r, T* z,
+                                            const T* weight, Sum<Wide<T>> sum) {
   Wide<T> mine{};
   stage.for_each_colour(true, [&](u32 begin, u32 end) {
     for_each_slice(upper, begin, end, [&](OpenSlice open, u32 row) {

@@ -70,7 +70,7 @@ impl<T: Scalar, S: Scalar> Coloured<T, S> {
                 (stage.grid(1), sum.as_deref_mut().filter(|_| stage.colours.end == forward.end));
             let arguments =
                 (&self.lower, stage, first_end, last_begin, pivots, r, z.view_mut(), weight, sum);
-            gpu.launch(&KERNELS, "sweep_forward", grid, arguments)?;
+            gpu.launch_early(&KERNELS, "sweep_forward", grid, arguments)?;
         }
         for stage in self.schedule.stages(backward, SMALL_COLOUR).into_iter().rev() {
             let grid = stage.grid(1);
@@ -84,7 +84,7 @@ impl<T: Scalar, S: Scalar> Coloured<T, S> {
                 weight,
                 sum.as_deref_mut(),
             );
-            gpu.launch(&KERNELS, "sweep_backward", grid, arguments)?;
+            gpu.launch_early(&KERNELS, "sweep_backward", grid, arguments)?;
         }
         Ok(())
     }

@@ -5,7 +5,8 @@
 template <typename Index> __device__ u64 as_unsigned(Index index) { return u64(i64(index)); }
 
 template <typename Index>
-__global__ void widen_offsets(u64 count, const Index* offsets, u64 nnz, u64* wide, u64* first_wrong) {
+__global__ void widen_offsets(u64 count, const Index* offsets, u64 nnz, u64* wide,
+                              u64* first_wrong) {
   const u64 i = global_thread();
   if (i >= count) return;
   const u64 offset = wide[i] = as_unsigned(offsets[i]);

@@ -1,13 +1,12 @@
-// Building slices from CSR, a warp to a slice. build_cpu.rs follows the same rules and explains them.
+// Building slices from CSR, a warp to a slice. build_cpu.rs follows the same rules and explains
+// them.
 #include "csr.cuh"
 #include "sliced.cuh"
 
 constexpr u32 ALWAYS_LONG = 256;
 constexpr u32 NEVER_LONG = 24;
 constexpr u32 LONG_OVER_MEAN = 3;
-#ifndef STEP_COST
-#define STEP_COST 32
-#endif
+constexpr u32 STEP_COST = 128;
 
 enum Size : u32 { VALUES, WORDS, LONG_ROWS, CHUNKS, LONG_ENTRIES };
 
@@ -30,7 +29,8 @@ template <typename T> __device__ Row classify_row(const Rows<T>& a) {
 // Merges the warp's rows into steps, calling take(step, step number, this lane's next entry).
 // Returns the number of steps, or stops and returns NONE if there would be more than `most`.
 template <typename Take>
-__device__ u32 merge_into_steps(const u32* columns, Row row, Encoding encoding, u32 most, Take take) {
+__device__ u32 merge_into_steps(const u32* columns, Row row, Encoding encoding, u32 most,
+                                Take take) {
   const u32 bias = encoding == DIAGONAL ? WARP - lane() : 0;
   const u32 reach = encoding == DIAGONAL ? 0 : encoding == NEAR ? 0xffff : NONE;
   for (u32 steps = 0, next = 0;; ++steps) {
@@ -76,11 +76,14 @@ __global__ void plan_slices(Rows<T> a, Slice* slices, u64* sizes) {
 }
 
 template <typename T, typename S>
-__global__ void fill_slices(Rows<T> a, const u64* starts, Slice* slices, Step* all_words, S* all_values,
-                            Run* long_rows, Run* chunks, u32* long_columns, S* long_values) {
+__global__ void fill_slices(Rows<T> a, const u64* starts, Slice* slices, Step* all_words,
+                            S* all_values, Run* long_rows, Run* chunks, u32* long_columns,
+                            S* long_values) {
   const u32 index = global_warp(), count = (a.count + WARP - 1) / WARP;
   if (index >= count) return;
-  const auto start = [&](Size size) { return starts[size * u64(count) + index] - starts[size * u64(count)]; };
+  const auto start = [&](Size size) {
+    return starts[size * u64(count) + index] - starts[size * u64(count)];
+  };
   const Slice slice{start(VALUES), u32(start(WORDS)), slices[index].layout};
   const Row row = classify_row(a);
   __syncwarp();
@@ -94,7 +97,8 @@ __global__ void fill_slices(Rows<T> a, const u64* starts, Slice* slices, Step* a
     if (has_this_lane(step.lanes)) {
       const u32 entry = done + __popc(step.lanes & lanes_below());
       all_values[slice.first_value + entry] = S(a.values[source]);
-      if (slice.encoding() == NEAR) static_cast<u16*>(deltas)[entry] = u16(a.columns[source] - step.base);
+      if (slice.encoding() == NEAR)
+        static_cast<u16*>(deltas)[entry] = u16(a.columns[source] - step.base);
       if (slice.encoding() == FAR) static_cast<u32*>(deltas)[entry] = a.columns[source];
     }
     done += __popc(step.lanes);

@@ -48,8 +48,8 @@ impl<S: Scalar> Sliced<S> {
         let mut a = Self {
             shape: (rows.rows(), column_count),
             slices,
-            words: Array::unfilled(device, total(Size::Words))?,
-            values: Array::unfilled(device, total(Size::Values))?,
+            words: Array::unfilled(device, total(Size::Words) + 1)?,
+            values: Array::unfilled(device, total(Size::Values) + 1)?,
             long_rows: Array::unfilled(device, total(Size::LongRows))?,
             chunks: Array::unfilled(device, total(Size::Chunks))?,
             long_columns: Array::unfilled(device, total(Size::LongEntries))?,

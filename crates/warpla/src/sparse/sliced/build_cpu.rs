@@ -16,7 +16,7 @@ const ALWAYS_LONG: usize = 256;
 const NEVER_LONG: usize = 24;
 const LONG_OVER_MEAN: usize = 3;
 /// The cost of a step's instructions and header, as bytes of traffic.
-const STEP_COST: usize = 32;
+const STEP_COST: usize = 128;
 
 const SLICES_PER_TASK: usize = ROWS_PER_TASK / SLICE;
 
@@ -29,8 +29,8 @@ struct Lanes {
 impl Lanes {
     #[inline(always)]
     fn new<T>(a: HostRows<T>, slice: usize) -> Self {
-        let span = |row| if row < a.rows() { a.span(row) } else { 0..0 };
-        let mut short: [_; SLICE] = from_fn(|lane| span(slice * SLICE + lane));
+        let mut short = [const { 0..0 }; SLICE];
+        short.iter_mut().zip(slice * SLICE..a.rows()).for_each(|(span, row)| *span = a.span(row));
         let entries: usize = short.iter().map(|span| span.len().min(ALWAYS_LONG)).sum();
         let longest = (LONG_OVER_MEAN * entries / SLICE).clamp(NEVER_LONG, ALWAYS_LONG);
         let spans = short.iter_mut().enumerate().filter(|(_, span)| span.len() > longest);
@@ -60,6 +60,13 @@ impl Lanes {
             false => u32::MAX,
         };
         let mut next: [usize; SLICE] = from_fn(|lane| self.short[lane].start);
+        if encoding == Encoding::Diagonal && self.is_one_stencil(columns) {
+            for &base in &columns[self.short[0].clone()] {
+                take(Step { base, lanes: u32::MAX }, &next);
+                next.iter_mut().for_each(|next| *next += 1);
+            }
+            return Some(self.short[0].len());
+        }
         let mut keys: [u32; SLICE] = from_fn(|lane| key(lane, next[lane]));
         for steps in 0..=most {
             let least = keys.iter().fold(u32::MAX, |least, &key| least.min(key));
@@ -77,6 +84,22 @@ impl Lanes {
             }
         }
         None
+    }
+
+    /// Whether the rows lie end to end and each is the one before moved by a column, which makes
+    /// merging them trivial.
+    #[inline(always)]
+    fn is_one_stencil(&self, columns: &[u32]) -> bool {
+        let (start, length) = (self.short[0].start, self.short[0].len());
+        let is_in_line = |(lane, span): (usize, &Range<usize>)| {
+            *span == (start + lane * length..start + (lane + 1) * length)
+        };
+        self.short.iter().enumerate().all(is_in_line) && {
+            let all = &columns[start..][..SLICE * length];
+            all.iter()
+                .zip(&all[length..])
+                .fold(true, |so_far, (&above, &column)| so_far & (above + 1 == column))
+        }
     }
 
     /// The cheapest encoding and its number of steps.
@@ -188,6 +211,12 @@ impl<'a, S: Scalar> Unfilled<'a, S> {
         lanes.merge(a.columns, encoding, steps.len(), |step, next| {
             steps[number] = step;
             number += 1;
+            if encoding == Encoding::Diagonal && step.lanes == u32::MAX {
+                let values = self.values[entry..][..SLICE].iter_mut().zip(next);
+                values.for_each(|(value, &source)| *value = a.values[source].cast());
+                entry += SLICE;
+                return;
+            }
             for source in each_lane(step.lanes).map(|lane| next[lane]) {
                 self.values[entry] = a.values[source].cast();
                 let delta = a.columns[source].wrapping_sub(step.base);

@@ -20,27 +20,15 @@ __global__ void unpack_rows(Sliced<S> a, const u64* offsets, u32* columns, T* va
   const Slice slice = a.slices[row / WARP];
 
   u64 target = row < a.rows ? offsets[row] : 0;
-  for (u32 number = 0, done = 0; number < slice.steps(); ++number) {
-    const Step step = a.words[slice.first_word + number];
-    if (has_this_lane(step.lanes)) {
-      const u32 entry = done + __popc(step.lanes & lanes_below());
-      const u32 delta = slice.encoding() == DIAGONAL ? lane()
-                        : slice.encoding() == NEAR   ? static_cast<const u16*>(a.deltas(slice))[entry]
-                                                     : static_cast<const u32*>(a.deltas(slice))[entry];
-      columns[target] = step.base + delta;
-      values[target++] = T(a.values[slice.first_value + entry]);
-    }
-    done += __popc(step.lanes);
-  }
-
-  const Step long_lanes = a.long_lanes(slice);
-  for (u32 left = long_lanes.lanes; left; left &= left - 1) {
-    const u32 owner = __ffs(left) - 1;
-    const Run run = a.long_row(long_lanes, owner);
+  for_each_short_entry(a, slice, [&](u32 column, S value) {
+    columns[target] = column;
+    values[target++] = T(value);
+  });
+  for_each_long_row(a, slice, ALL_LANES, [&](u32 owner, Run run) {
     const u64 first = offsets[first_row + owner];
     for (u32 k = lane(); k < run.length; k += WARP) {
       columns[first + k] = a.long_columns[run.first_entry + k];
       values[first + k] = T(a.long_values[run.first_entry + k]);
     }
-  }
+  });
 }

@@ -1,6 +1,6 @@
 //! From slices back to CSR, so that a prepared matrix need not keep a second copy.
 
-use super::{Encoding, HEADER, HostSliced, SLICE, Sliced, each_lane};
+use super::{HEADER, HostSliced, SLICE, Sliced};
 use crate::cuda::{Grid, Source, source};
 use crate::primitives::exclusive_scan;
 use crate::scalar::Math;
@@ -30,26 +30,6 @@ impl<S: Scalar> Sliced<S> {
 }
 
 impl<S: Scalar> HostSliced<'_, S> {
-    /// Calls `visit(lane, column, value)`, with each row's entries in order.
-    fn for_each_entry(&self, index: usize, mut visit: impl FnMut(usize, u32, S)) {
-        let slice = self.slices[index];
-        let (near, far) = (self.deltas::<u16>(slice), self.deltas::<u32>(slice));
-        let steps = self.steps(slice).iter();
-        let entries = steps.flat_map(|step| each_lane(step.lanes).map(|lane| (step.base, lane)));
-        for (entry, (base, lane)) in entries.enumerate() {
-            let delta = match slice.encoding() {
-                Encoding::Diagonal => lane as u32,
-                Encoding::Near => near[entry].into(),
-                Encoding::Far => far[entry],
-            };
-            visit(lane, base.wrapping_add(delta), self.values[slice.first_value as usize + entry]);
-        }
-        for (lane, run) in self.long_rows(slice) {
-            let (columns, values) = self.entries(run);
-            columns.iter().zip(values).for_each(|(&column, &value)| visit(lane, column, value));
-        }
-    }
-
     fn measure_rows(&self, lengths: &mut [u64]) {
         cpu::for_each(lengths.chunks_mut(ROWS_PER_TASK).enumerate(), |(task, lengths)| {
             for (index, lengths) in (task * ROWS_PER_TASK / SLICE..).zip(lengths.chunks_mut(SLICE))

@@ -10,6 +10,7 @@ mod build_cpu;
 mod decode;
 mod product;
 mod product_cpu;
+mod residual;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -82,6 +83,7 @@ element!(Slice => "Slice", Step => "Step", Run => "Run");
 pub(crate) struct Sliced<S> {
     pub shape: (usize, usize),
     slices: Array<Slice>,
+    /// This and `values` end in a spare element, which kernels may read and ignore.
     words: Array<Step>,
     values: Array<S>,
     long_rows: Array<Run>,
@@ -96,7 +98,7 @@ impl<S: Scalar> Sliced<S> {
     }
 
     pub fn nnz(&self) -> usize {
-        self.values.len() + self.long_values.len()
+        self.values.len() - 1 + self.long_values.len()
     }
 
     pub fn bytes(&self) -> usize {
@@ -140,7 +142,32 @@ pub(crate) struct HostSliced<'a, S> {
     long_values: &'a [S],
 }
 
-impl<'a, S> HostSliced<'a, S> {
+impl<'a, S: Scalar> HostSliced<'a, S> {
+    /// Calls `visit(lane, column, value)`, with each row's entries in order.
+    #[inline(always)]
+    fn for_each_entry(&self, index: usize, mut visit: impl FnMut(usize, u32, S)) {
+        let slice = self.slices[index];
+        let (near, far) = (self.deltas::<u16>(slice), self.deltas::<u32>(slice));
+        let (values, mut entry) = (&self.values[slice.first_value as usize..], 0);
+        for step in self.steps(slice) {
+            for lane in each_lane(step.lanes) {
+                let delta = match slice.encoding() {
+                    Encoding::Diagonal => lane as u32,
+                    Encoding::Near => near[entry].into(),
+                    Encoding::Far => far[entry],
+                };
+                visit(lane, step.base.wrapping_add(delta), values[entry]);
+                entry += 1;
+            }
+        }
+        for (lane, run) in self.long_rows(slice) {
+            let (columns, values) = self.entries(run);
+            for (&column, &value) in columns.iter().zip(values) {
+                visit(lane, column, value);
+            }
+        }
+    }
+
     #[inline(always)]
     fn steps(&self, slice: Slice) -> &'a [Step] {
         &self.words[slice.first_word as usize..][..slice.steps as usize]

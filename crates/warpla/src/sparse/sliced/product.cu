@@ -4,29 +4,30 @@
 #include "sliced.cuh"
 
 // A warp to each chunk of the long rows.
-template <typename T, typename Total>
+template <typename T>
 __global__ void sum_chunks(Sliced<T> a, u32 count, const Run* chunks, const T* __restrict__ x,
-                           Total* chunk_sums) {
+                           T* chunk_sums) {
   const u32 chunk = global_warp();
   if (chunk >= count) return;
-  const Total total = run_product<Total>(a, chunks[chunk], [=](u32 column) { return x[column]; });
+  const T total = run_product<T>(a, chunks[chunk], [=](u32 column) { return x[column]; });
   if (lane() == 0) chunk_sums[chunk] = total;
 }
 
-template <typename T, typename Total>
-__device__ Total product_from_chunks(const Sliced<T>& a, OpenSlice open, const Total* chunk_sums,
-                                     const T* __restrict__ x) {
-  Total total = short_row_product<Total>(a, open, true, [=](u32 column) { return x[column]; });
+template <typename T>
+__device__ T product_from_chunks(const Sliced<T>& a, OpenSlice open, const T* chunk_sums,
+                                 const T* x) {
+  T total = short_row_product<T>(a, open, true, [=](u32 column) { return x[column]; });
   if (const Step long_lanes = a.long_lanes(open.slice); has_this_lane(long_lanes.lanes)) {
     const Run run = a.long_row(long_lanes, lane());
-    for (u32 chunk = 0; chunk < chunks_of(run.length); ++chunk) total += chunk_sums[run.first_chunk + chunk];
+    for (u32 chunk = 0; chunk < chunks_of(run.length); ++chunk)
+      total += chunk_sums[run.first_chunk + chunk];
   }
   return total;
 }
 
 // y = A x
 template <typename T>
-__global__ void multiply(Sliced<T> a, const T* chunk_sums, const T* __restrict__ x, T* __restrict__ y) {
+__global__ SLICE_KERNEL void multiply(Sliced<T> a, const T* chunk_sums, const T* x, T* y) {
   for_each_slice(a, 0, a.rows, [&](OpenSlice open, u32 row) {
     const T total = product_from_chunks(a, open, chunk_sums, x);
     if (row < a.rows) y[row] = total;
@@ -35,8 +36,8 @@ __global__ void multiply(Sliced<T> a, const T* chunk_sums, const T* __restrict__
 
 // y = A x, and sum += weightᴴ y
 template <typename T>
-__global__ void multiply_and_dot(Sliced<T> a, const T* chunk_sums, const T* __restrict__ x,
-                                 T* __restrict__ y, const T* __restrict__ weight, Sum<Wide<T>> sum) {
+__global__ SLICE_KERNEL void multiply_and_dot(Sliced<T> a, const T* chunk_sums, const T* x, T* y,
+                                              const T* weight, Sum<Wide<T>> sum) {
   Wide<T> mine{};
   for_each_slice(a, 0, a.rows, [&](OpenSlice open, u32 row) {
     const T my_weight = row < a.rows ? weight[row] : T{};
@@ -45,14 +46,4 @@ __global__ void multiply_and_dot(Sliced<T> a, const T* chunk_sums, const T* __re
     mine += conj(widen(my_weight)) * widen(total);
   });
   sum.add(mine);
-}
-
-// r = b − A x, in double precision
-template <typename T>
-__global__ void residual(Sliced<T> a, const Wide<T>* chunk_sums, const T* __restrict__ x,
-                         const T* __restrict__ b, T* __restrict__ r) {
-  for_each_slice(a, 0, a.rows, [&](OpenSlice open, u32 row) {
-    const Wide<T> total = product_from_chunks(a, open, chunk_sums, x);
-    if (row < a.rows) r[row] = T(widen(b[row]) - total);
-  });
 }

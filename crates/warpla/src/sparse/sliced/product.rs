@@ -4,7 +4,6 @@ use super::{HEADER, SLICE, Sliced};
 use crate::cuda::{Grid, Source, WARP, source};
 use crate::operator::FusedOperator;
 use crate::primitives::{Sum, dot_of_slices};
-use crate::scalar::Math;
 use crate::{Array, Result, Scalar, View, ViewMut, cpu};
 
 static KERNELS: Source = source!("product.cu", HEADER);
@@ -20,7 +19,7 @@ impl<S: Scalar> Sliced<S> {
 }
 
 impl<T: Scalar> Sliced<T> {
-    fn chunk_sums<Total: Scalar>(&self, x: View<T>) -> Result<Array<Total>> {
+    fn chunk_sums(&self, x: View<T>) -> Result<Array<T>> {
         let count = self.chunks.len();
         let mut sums = Array::unfilled(self.device(), count)?;
         if let Some(gpu) = self.device().gpu() {
@@ -37,15 +36,14 @@ impl<T: Scalar> Sliced<T> {
         Ok(sums)
     }
 
-    /// Sets `y[row] = finish(row, (A x)[row])` on the CPU. Each task then gives its rows to `after`.
-    fn multiply_on_cpu<Total: Scalar, R: Send>(
+    /// y = A x on the CPU. Each task then gives `after` its first row and its part of y.
+    fn multiply_on_cpu<R: Send>(
         &self,
         x: View<T>,
         y: ViewMut<T>,
-        finish: impl Fn(usize, Total) -> T + Sync,
         after: impl Fn(usize, &[T]) -> R + Sync,
     ) -> Result<Vec<R>> {
-        let chunk_sums = self.chunk_sums::<Total>(x)?;
+        let chunk_sums = self.chunk_sums(x)?;
         let (a, x, chunk_sums, size) =
             (self.host(), x.host(), chunk_sums.host(), self.rows_per_task());
         Ok(cpu::map(
@@ -54,9 +52,7 @@ impl<T: Scalar> Sliced<T> {
             |(task, y)| {
                 for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE)) {
                     let totals = a.product_from_chunks(index, x, chunk_sums);
-                    for (lane, (y, &total)) in y.iter_mut().zip(&totals).enumerate() {
-                        *y = finish(index * SLICE + lane, total);
-                    }
+                    y.iter_mut().zip(totals).for_each(|(y, total)| *y = total);
                 }
                 after(task * size, y)
             },
@@ -71,13 +67,13 @@ impl<T: Scalar> Sliced<T> {
 impl<T: Scalar> FusedOperator<T> for Sliced<T> {
     fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
         match self.device().gpu() {
-            Some(gpu) => gpu.launch(
+            Some(gpu) => gpu.launch_early(
                 &KERNELS,
                 "multiply",
                 self.grid(),
-                (self, &self.chunk_sums::<T>(x)?, x, y),
+                (self, &self.chunk_sums(x)?, x, y),
             ),
-            None => self.multiply_on_cpu(x, y, |_, total: T| total, |_, _| ()).map(drop),
+            None => self.multiply_on_cpu(x, y, |_, _| ()).map(drop),
         }
     }
 
@@ -89,28 +85,20 @@ impl<T: Scalar> FusedOperator<T> for Sliced<T> {
         sum: &mut Sum<T::Wide>,
     ) -> Result<()> {
         if let Some(gpu) = self.device().gpu() {
-            let arguments = (self, &self.chunk_sums::<T>(x)?, x, y, weight, sum);
-            return gpu.launch(&KERNELS, "multiply_and_dot", self.grid(), arguments);
+            let arguments = (self, &self.chunk_sums(x)?, x, y, weight, sum);
+            return gpu.launch_early(&KERNELS, "multiply_and_dot", self.grid(), arguments);
         }
         let weight = weight.host();
         sum.add(&self.multiply_on_cpu(
             x,
             y,
-            |_, total: T| total,
             #[inline(always)]
             |first, y| dot_of_slices(&weight[first..][..y.len()], y),
         )?);
         Ok(())
     }
 
-    /// In double precision, so that rounding cannot fake a small single-precision residual.
     fn residual(&self, b: View<T>, x: View<T>, r: ViewMut<T>) -> Result<()> {
-        if let Some(gpu) = self.device().gpu() {
-            let arguments = (self, &self.chunk_sums::<T::Wide>(x)?, x, b, r);
-            return gpu.launch(&KERNELS, "residual", self.grid(), arguments);
-        }
-        let b = b.host();
-        let finish = |row: usize, total: T::Wide| (b[row].widen() - total).cast();
-        self.multiply_on_cpu(x, r, finish, |_, _| ()).map(drop)
+        super::residual::residual(self, b, x, r)
     }
 }

@@ -18,11 +18,10 @@ pub(crate) fn lanes_within(rows: &Range<usize>) -> u32 {
     (u32::MAX >> (SLICE - rows.len())) << (rows.start % SLICE)
 }
 
+/// A slice's width of elements from `start` on, if they all exist.
 #[inline(always)]
-fn multiply_add<Total: Scalar, S: Scalar, T: Scalar>(totals: &mut [Total], values: &[S], x: &[T]) {
-    for ((total, value), x) in totals.iter_mut().zip(values).zip(x) {
-        *total += value.cast::<Total>() * x.cast();
-    }
+fn window<E>(elements: &[E], start: usize) -> Option<&[E; SLICE]> {
+    elements.get(start..)?.first_chunk()
 }
 
 impl<S: Scalar> HostSliced<'_, S> {
@@ -45,12 +44,12 @@ impl<S: Scalar> HostSliced<'_, S> {
 
     /// The products of all rows, given the sums of the long rows' chunks.
     #[inline(always)]
-    pub(super) fn product_from_chunks<T: Scalar, Total: Scalar>(
+    pub(super) fn product_from_chunks<T: Scalar>(
         &self,
         index: usize,
         x: &[T],
-        chunk_sums: &[Total],
-    ) -> [Total; SLICE] {
+        chunk_sums: &[T],
+    ) -> [T; SLICE] {
         let slice = self.slices[index];
         let mut totals = self.short_products(slice, u32::MAX, x, 0);
         for (lane, run) in self.long_rows(slice) {
@@ -61,17 +60,11 @@ impl<S: Scalar> HostSliced<'_, S> {
         totals
     }
 
-    pub(super) fn run_product<T: Scalar, Total: Scalar>(
-        &self,
-        run: Run,
-        x: &[T],
-        x_start: usize,
-    ) -> Total {
-        let term =
-            |column: u32, value: S| value.cast::<Total>() * x[column as usize - x_start].cast();
+    pub(super) fn run_product<T: Scalar>(&self, run: Run, x: &[T], x_start: usize) -> T {
+        let term = |column: u32, value: S| value.cast::<T>() * x[column as usize - x_start];
         let (columns, values) = self.entries(run);
         // Four sums, so that the additions do not wait for each other.
-        let mut totals = [Total::zero(); 4];
+        let mut totals = [T::zero(); 4];
         let ((columns, last_columns), (values, last_values)) =
             (columns.as_chunks::<4>(), values.as_chunks::<4>());
         for (columns, values) in columns.iter().zip(values) {
@@ -84,20 +77,18 @@ impl<S: Scalar> HostSliced<'_, S> {
     }
 
     #[inline(always)]
-    fn short_products<T: Scalar, Total: Scalar>(
+    fn short_products<T: Scalar>(
         &self,
         slice: Slice,
         wanted: u32,
         x: &[T],
         x_start: usize,
-    ) -> [Total; SLICE] {
-        let mut totals = [Total::zero(); SLICE];
+    ) -> [T; SLICE] {
         match slice.encoding() {
-            Encoding::Diagonal => self.along_diagonals(slice, wanted, x, x_start, &mut totals),
-            Encoding::Near => self.by_deltas::<u16, _, _>(slice, wanted, x, x_start, &mut totals),
-            Encoding::Far => self.by_deltas::<u32, _, _>(slice, wanted, x, x_start, &mut totals),
+            Encoding::Diagonal => self.along_diagonals(slice, wanted, x, x_start),
+            Encoding::Near => self.by_deltas::<u16, _>(slice, wanted, x, x_start),
+            Encoding::Far => self.by_deltas::<u32, _>(slice, wanted, x, x_start),
         }
-        totals
     }
 
     /// Each step's base within `x`, its wanted lanes, and the entry of the first of those.
@@ -117,50 +108,83 @@ impl<S: Scalar> HostSliced<'_, S> {
         })
     }
 
+    /// Each run of consecutive lanes is multiplied at the slice's full width and then masked.
     #[inline(always)]
-    fn along_diagonals<T: Scalar, Total: Scalar>(
+    fn along_diagonals<T: Scalar>(
         &self,
         slice: Slice,
         wanted: u32,
         x: &[T],
         x_start: usize,
-        totals: &mut [Total; SLICE],
-    ) {
-        let values = &self.values[slice.first_value as usize..];
-        for (base, mut lanes, mut entry) in self.wanted_steps(slice, wanted, x_start) {
-            if lanes == u32::MAX {
-                multiply_add(totals, &values[entry..][..SLICE], &x[base as usize..][..SLICE]);
-                continue;
-            }
+    ) -> [T; SLICE] {
+        let mut totals = [T::zero(); SLICE];
+        for (base, mut lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
+            let mut entry = slice.first_value as usize + entry;
             while lanes != 0 {
-                let lane = lanes.trailing_zeros();
-                let len = (lanes >> lane).trailing_ones() as usize;
-                let x = &x[base.wrapping_add(lane) as usize..][..len];
-                multiply_add(&mut totals[lane as usize..][..len], &values[entry..][..len], x);
-                entry += len;
-                lanes &= lanes.wrapping_add(1 << lane);
+                let first = lanes.trailing_zeros();
+                let run = lanes & !lanes.wrapping_add(1 << first);
+                let origin = entry.wrapping_sub(first as usize);
+                let mut products = [T::zero(); SLICE];
+                if let (Some(values), Some(x)) =
+                    (window(self.values, origin), window(x, base as usize))
+                {
+                    for lane in 0..SLICE {
+                        products[lane] = values[lane].cast::<T>() * x[lane];
+                    }
+                } else {
+                    products = self.products_at_edge(run, origin, x, base);
+                }
+                if run != u32::MAX {
+                    for (lane, product) in products.iter_mut().enumerate() {
+                        *product = if run & (1 << lane) != 0 { *product } else { T::zero() };
+                    }
+                }
+                for lane in 0..SLICE {
+                    totals[lane] += products[lane];
+                }
+                entry += run.count_ones() as usize;
+                lanes ^= run;
             }
         }
+        totals
+    }
+
+    /// For a run whose full width would reach outside the values or `x`.
+    #[cold]
+    fn products_at_edge<T: Scalar>(
+        &self,
+        run: u32,
+        origin: usize,
+        x: &[T],
+        base: u32,
+    ) -> [T; SLICE] {
+        let mut products = [T::zero(); SLICE];
+        for lane in each_lane(run) {
+            let (value, column) =
+                (self.values[origin.wrapping_add(lane)], base.wrapping_add(lane as u32));
+            products[lane] = value.cast::<T>() * x[column as usize];
+        }
+        products
     }
 
     #[inline(always)]
-    fn by_deltas<D: Pod + Into<u32>, T: Scalar, Total: Scalar>(
+    fn by_deltas<D: Pod + Into<u32>, T: Scalar>(
         &self,
         slice: Slice,
         wanted: u32,
         x: &[T],
         x_start: usize,
-        totals: &mut [Total; SLICE],
-    ) {
+    ) -> [T; SLICE] {
+        let mut totals = [T::zero(); SLICE];
         let (values, deltas) =
             (&self.values[slice.first_value as usize..], self.deltas::<D>(slice));
         for (base, lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
             let entries = entry..entry + lanes.count_ones() as usize;
             let entries = values[entries.clone()].iter().zip(&deltas[entries]);
             for ((value, &delta), lane) in entries.zip(each_lane(lanes)) {
-                totals[lane] +=
-                    value.cast::<Total>() * x[base.wrapping_add(delta.into()) as usize].cast();
+                totals[lane] += value.cast::<T>() * x[base.wrapping_add(delta.into()) as usize];
             }
         }
+        totals
     }
 }

@@ -59,22 +59,55 @@ template <typename S> struct Sliced {
   }
 };
 
+// Calls visit(column, value) for this lane's entries in a slice's steps. Simple, not fast.
+template <typename S, typename Visit>
+__device__ void for_each_short_entry(const Sliced<S>& a, Slice slice, Visit visit) {
+  const void* deltas = a.deltas(slice);
+  for (u32 number = 0, done = 0; number < slice.steps(); ++number) {
+    const Step step = a.words[slice.first_word + number];
+    const u32 entry = done + __popc(step.lanes & lanes_below());
+    done += __popc(step.lanes);
+    if (!has_this_lane(step.lanes)) continue;
+    const u32 delta = slice.encoding() == DIAGONAL ? lane()
+                      : slice.encoding() == NEAR   ? static_cast<const u16*>(deltas)[entry]
+                                                   : static_cast<const u32*>(deltas)[entry];
+    visit(step.base + delta, a.values[slice.first_value + entry]);
+  }
+}
+
+// Calls visit(owning lane, run) in the whole warp, for each long row among some lanes.
+template <typename S, typename Visit>
+__device__ void for_each_long_row(const Sliced<S>& a, Slice slice, u32 lanes, Visit visit) {
+  const Step long_lanes = a.long_lanes(slice);
+  for (u32 left = long_lanes.lanes & lanes; left; left &= left - 1) {
+    const u32 owner = __ffs(left) - 1;
+    visit(owner, a.long_row(long_lanes, owner));
+  }
+}
+
 // A slice with its first 32 steps already loaded, one in each lane.
 struct OpenSlice {
   Slice slice;
   Step step;
 };
 
+// Four blocks leave 64 registers a thread, and the compiler needs to know that to batch the loads.
+#define SLICE_KERNEL __launch_bounds__(BLOCK, 4)
+
 // Calls visit(open slice, this lane's row) for the slices that touch rows [begin, end), sharing
 // them among the grid's warps. Slices and steps are loaded ahead, so that a visit waits only for
-// values and vectors.
+// values and vectors. The first are loaded while the previous kernel is still running.
 template <typename S, typename Visit>
 __device__ void for_each_slice(const Sliced<S>& a, u32 begin, u32 end, Visit visit) {
-  const u32 stride = grid_warps(), limit = (end + WARP - 1) / WARP;
+  const u32 first = begin / WARP, limit = (end + WARP - 1) / WARP;
+  // An odd stride keeps a pattern with a period of 2^k from sending all heavy slices to one warp.
+  const u32 stride = grid_warps() - (limit - first > 4 * grid_warps());
   const auto slice_at = [&](u32 index) { return index < limit ? a.slices[index] : Slice{}; };
-  u32 index = begin / WARP + global_warp();
+  // The shuffle tells the compiler that the whole warp takes the same branches.
+  u32 index = from_lane(global_warp() < stride ? first + global_warp() : limit, 0);
   Slice next = slice_at(index), after_next = slice_at(index + stride);
   Step next_step = a.step_of_lane(next, 0);
+  follow_previous_kernel();
   for (; index < limit; index += stride) {
     const OpenSlice open{next, next_step};
     next = after_next;
@@ -84,77 +117,78 @@ __device__ void for_each_slice(const Sliced<S>& a, u32 begin, u32 end, Visit vis
   }
 }
 
-// Steps whose loads are all issued before the first is used.
-#ifndef STEPS_IN_FLIGHT
-#define STEPS_IN_FLIGHT 4
-#endif
-
-template <Encoding ENCODING, typename Total, typename S, typename Vector>
-__device__ Total product_in_steps(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
-  const S* values = a.values + open.slice.first_value;
-  const void* deltas = a.deltas(open.slice);
-  const u32 my_bit = u32(wanted) << lane();
-  Total total{};
+// No load is conditional, which halves the instructions: a lane that is absent from a step reads a
+// neighbour's entry (the arrays end in a spare one) and x(0), and then ignores them.
+template <Encoding ENCODING, typename T, typename S, typename Vector>
+__device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
+  // Steps whose loads are all issued before the first is used: as many as the registers hold.
+  constexpr u32 STEPS_IN_FLIGHT = sizeof(T) > 8 ? 4 : 8;
+  const S* values = as_computed(a.values + open.slice.first_value);
+  const void* deltas = as_computed(a.deltas(open.slice));
+  const u32 my_bit = u32(wanted) << lane(), below = lanes_below();
+  T total{};
   u32 done = 0;
+#pragma unroll 1
   for (u32 first = 0; first < open.slice.steps(); first += STEPS_IN_FLIGHT) {
     if (first > 0 && first % WARP == 0) open.step = a.step_of_lane(open.slice, first);
     S value[STEPS_IN_FLIGHT];
-    u32 column[STEPS_IN_FLIGHT];
-    bool present[STEPS_IN_FLIGHT];
+    u32 column[STEPS_IN_FLIGHT], lanes[STEPS_IN_FLIGHT];
 #pragma unroll
     for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
-      const u32 lanes = from_lane(open.step.lanes, (first + k) % WARP);
-      const u32 entry = done + __popc(lanes & lanes_below());
-      done += __popc(lanes);
-      present[k] = lanes & my_bit;
-      value[k] = present[k] ? load_once(values + entry) : S{};
-      column[k] = ENCODING == FAR ? 0 : from_lane(open.step.base, (first + k) % WARP);
-      if (ENCODING == DIAGONAL) column[k] += lane();
-      if (ENCODING == NEAR && present[k]) column[k] += load_once(static_cast<const u16*>(deltas) + entry);
-      if (ENCODING == FAR && present[k]) column[k] = load_once(static_cast<const u32*>(deltas) + entry);
+      lanes[k] = from_lane(open.step.lanes, first + k);
+      const u32 entry = done + __popc(lanes[k] & below);
+      done += __popc(lanes[k]);
+      column[k] = ENCODING == DIAGONAL ? lane()
+                  : ENCODING == NEAR   ? load_once(static_cast<const u16*>(deltas) + entry)
+                                       : load_once(static_cast<const u32*>(deltas) + entry);
+      value[k] = load_once(values + entry);
     }
-    decltype(x(0)) factor[STEPS_IN_FLIGHT];
+    T factor[STEPS_IN_FLIGHT];
 #pragma unroll
-    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) factor[k] = present[k] ? x(column[k]) : decltype(x(0)){};
+    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
+      if (ENCODING != FAR) column[k] += from_lane(open.step.base, first + k);
+      factor[k] = x(lanes[k] & my_bit ? column[k] : 0);
+    }
 #pragma unroll
-    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) total += Total(value[k]) * Total(factor[k]);
+    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
+      const T sum = total + T(value[k]) * factor[k];
+      total = lanes[k] & my_bit ? sum : total;
+    }
   }
   return total;
 }
 
 // This lane's row times the vector x(column), or zero if the row is long or not wanted.
 // The whole warp calls this.
-template <typename Total, typename S, typename Vector>
-__device__ Total short_row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
+template <typename T, typename S, typename Vector>
+__device__ T short_row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
   switch (open.slice.encoding()) {
-    case DIAGONAL: return product_in_steps<DIAGONAL, Total>(a, open, wanted, x);
-    case NEAR: return product_in_steps<NEAR, Total>(a, open, wanted, x);
-    default: return product_in_steps<FAR, Total>(a, open, wanted, x);
+    case DIAGONAL: return product_in_steps<DIAGONAL, T>(a, open, wanted, x);
+    case NEAR: return product_in_steps<NEAR, T>(a, open, wanted, x);
+    default: return product_in_steps<FAR, T>(a, open, wanted, x);
   }
 }
 
 // A run of entries times the vector x(column), by the whole warp.
-template <typename Total, typename S, typename Vector>
-__device__ Total run_product(const Sliced<S>& a, Run run, Vector x) {
+template <typename T, typename S, typename Vector>
+__device__ T run_product(const Sliced<S>& a, Run run, Vector x) {
   const S* values = a.long_values + run.first_entry;
   const u32* columns = a.long_columns + run.first_entry;
-  Total total{};
+  T total{};
 #pragma unroll 4
   for (u32 entry = lane(); entry < run.length; entry += WARP)
-    total += Total(load_once(values + entry)) * Total(x(load_once(columns + entry)));
+    total += T(load_once(values + entry)) * x(load_once(columns + entry));
   return warp_sum(total);
 }
 
 // This lane's row times the vector x(column), with no help from other warps on long rows.
-template <typename Total, typename S, typename Vector>
-__device__ Total row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
-  Total total = short_row_product<Total>(a, open, wanted, x);
+template <typename T, typename S, typename Vector>
+__device__ T row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
+  T total = short_row_product<T>(a, open, wanted, x);
   if (!open.slice.has_long_rows()) return total;
-  const Step long_lanes = a.long_lanes(open.slice);
-  for (u32 left = long_lanes.lanes & lanes_where(wanted); left; left &= left - 1) {
-    const u32 owner = __ffs(left) - 1;
-    const Total of_row = run_product<Total>(a, a.long_row(long_lanes, owner), x);
+  for_each_long_row(a, open.slice, lanes_where(wanted), [&](u32 owner, Run run) {
+    const T of_row = run_product<T>(a, run, x);
     if (lane() == owner) total = of_row;
-  }
+  });
   return total;
 }
