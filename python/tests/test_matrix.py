@@ -119,6 +119,7 @@ def test_bad_input_raises_both_kinds_of_error(call, kind, message):
     assert isinstance(caught.value, warpla.Error)
 
 
+@pytest.mark.filterwarnings("ignore:The default value for `spmatrix`")
 @pytest.mark.parametrize("layout", ["coordinate", "array"])
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric", "hermitian"])
 @pytest.mark.parametrize("field", ["integer", "real", "complex"])

@@ -4,7 +4,7 @@
 
 struct Progress {
   static constexpr u32 RECENT = 64;
-  static constexpr double DIVERGED_ABOVE = 1e12;
+  static constexpr double DIVERGED_ABOVE = 1e30;
   enum Stop : u32 { RUNNING, REACHED, BREAKDOWN, DIVERGED, STALLED };
 
   double goal, lowest;

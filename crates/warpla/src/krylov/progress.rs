@@ -11,8 +11,9 @@ pub(super) static HEADER: Source = source!("progress.cuh");
 /// Estimates that the record holds, and so the most steps between two polls.
 pub(super) const RECENT: usize = 64;
 
-/// Beyond this multiple of the starting residual, no digit of the answer could survive.
-const DIVERGED: f64 = 1e12;
+/// The multiple of the starting residual that counts as divergence. It is so large because BiCGStab
+/// on strong convection can come back from 1e19, and a restart then recovers the lost digits.
+const DIVERGED: f64 = 1e30;
 
 /// Why the steps have stopped.
 #[derive(Clone, Copy, PartialEq)]

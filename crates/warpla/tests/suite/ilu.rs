@@ -93,6 +93,13 @@ fn colours_too_large_for_one_block_or_task() {
 }
 
 #[test]
+fn several_dense_rows() {
+    for device in devices() {
+        check_random_factors::<f64>(device, 8, 700, 1, 3);
+    }
+}
+
+#[test]
 fn grids_get_their_regular_colourings() {
     for device in devices() {
         for (name, ordering, colours) in [

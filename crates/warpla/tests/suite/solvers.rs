@@ -139,7 +139,7 @@ fn failures_are_named_and_leave_a_finite_iterate() {
     };
     let swap = Entries::from_rows(&[[None, Some(1.)], [Some(1.), None]]);
     let rotation = Entries::from_rows(&[[Some(1e-7), Some(1.)], [Some(-1.), Some(1e-7)]]);
-    let nearly_flat = Entries::from_rows(&[[Some(1e-14), Some(1.)], [Some(1.), Some(0.)]]);
+    let nearly_flat = Entries::from_rows(&[[Some(1e-40), Some(1.)], [Some(1.), Some(0.)]]);
     let indefinite = Entries::from_rows(&[[Some(1.), Some(3.)], [Some(3.), Some(5.)]]);
     for device in devices() {
         assert_eq!(ending(&swap, device, Method::Cg, &[1., 0.]).0, Reason::Breakdown);
@@ -156,6 +156,17 @@ fn failures_are_named_and_leave_a_finite_iterate() {
             (Reason::Converged, Method::Gmres)
         );
     }
+}
+
+#[test]
+fn bicgstab_comes_back_from_a_huge_residual() {
+    let (a, _) = problem("convection2d:240", Device::CPU);
+    let ilu = Preconditioner::ilu(IluOptions::new().ordering(Ordering::Multicolor));
+    let options = SolveOptions::new().method(Method::BiCgStab).preconditioner(ilu);
+    let b = a.multiply(&vec![1.0; 240 * 240]).unwrap();
+    let solution = Solver::new(&a, &options).unwrap().solve(&b).unwrap();
+    assert!(solution.report.history.iter().any(|&estimate| estimate > 1e10));
+    assert_close(&solution.x.to_vec().unwrap(), &vec![1.0; 240 * 240], 1e-5);
 }
 
 #[test]

@@ -15,6 +15,8 @@ static KERNELS: Source = source!("factor.cu", csr::HEADER, schedule::HEADER);
 /// A pivot within this many roundings of its diagonal entry is only the noise of a cancellation.
 const NOISE_ROUNDINGS: f64 = 64.0;
 
+const STAGES_AHEAD: usize = 16;
+
 /// How pivots are treated. `factor.cu` and `factor_cpu.rs` apply it.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -87,23 +89,35 @@ pub(super) fn in_place<T: Scalar>(
         let outcome = factor_cpu::factor(&mut ldu, schedule, pivoting)?;
         return Ok((ldu, outcome));
     };
-    gpu.launch(&KERNELS, "find_diagonals", Grid::Threads(n), (matrix.spans(), &mut *diagonals))?;
+    let mut has_long_rows = Array::<u32>::zeros(device, 1)?;
+    let arguments = (matrix.spans(), &mut *diagonals, &mut has_long_rows);
+    gpu.launch(&KERNELS, "find_diagonals", Grid::Threads(n), arguments)?;
+    let (kernels, small_colour) = match has_long_rows.get(0)? {
+        0 => (&[("factor_short_rows", TEAM)][..], BLOCK / TEAM),
+        _ => (&[("factor_short_rows", TEAM), ("factor_long_rows", BLOCK)][..], 0),
+    };
+
     let mut outcome = Array::from(vec![Outcome::CLEAN]).into_device(device)?;
-    for stage in schedule.stages(0..schedule.colours(), BLOCK / TEAM) {
-        interrupt::check()?;
-        let Csr { offsets, columns, values, .. } = matrix;
-        let grid = stage.grid(TEAM);
-        let arguments = (
-            stage,
-            pivoting,
-            &*offsets,
-            &*diagonals,
-            &*columns,
-            values,
-            &mut *inverse_pivots,
-            &mut outcome,
-        );
-        gpu.launch(&KERNELS, "factor_rows", grid, arguments)?;
+    for (number, stage) in schedule.stages(0..schedule.colours(), small_colour).iter().enumerate() {
+        // Ctrl-C cannot call back what is already enqueued.
+        if number % STAGES_AHEAD == STAGES_AHEAD - 1 {
+            device.synchronize()?;
+            interrupt::check()?;
+        }
+        for &(name, threads_per_row) in kernels {
+            let Csr { offsets, columns, values, .. } = matrix;
+            let arguments = (
+                stage.clone(),
+                pivoting,
+                &*offsets,
+                &*diagonals,
+                &*columns,
+                values,
+                &mut *inverse_pivots,
+                &mut outcome,
+            );
+            gpu.launch(&KERNELS, name, stage.grid(threads_per_row), arguments)?;
+        }
     }
     Ok((ldu, outcome.get(0)?))
 }
