@@ -64,10 +64,20 @@ def test_the_readable_report_and_the_ilu_flags():
         assert phrase in text
 
 
+@pytest.mark.parametrize("flags", [[], ["--transpose"], ["--adjoint"]])
+def test_spmv(files, flags):
+    a, x = (1 + 2j) * files[0], files[1]
+    scipy.io.mmwrite("a.mtx", a)
+    assert report("spmv", "a.mtx", "b.npy", "-o", "y.npy", *flags)["dtype"] == "complex128"
+    expected = {"": a, "--transpose": a.T, "--adjoint": a.conj().T}["".join(flags)] @ x
+    assert_allclose(np.load("y.npy"), expected)
+
+
 def test_info(files):
     facts = report("info", "a.mtx")
     assert (facts["rows"], facts["nnz"], facts["hermitian"]) == (200, files[0].nnz, False)
     assert facts["row_lengths"]["max"] == np.diff(files[0].indptr).max()
+    assert sum(facts["encodings"].values()) == files[0].nnz
     assert "symmetric" in run("info", "gallery:poisson2d:5").stdout
 
 
@@ -95,6 +105,7 @@ def test_failed_numerics_exit_with_1_and_write_nothing(files):
         ("solve a.mtx --rtol -1", "rtol"),
         ("solve a.mtx --method lsqr", "choose from"),
         ("solve a.mtx --preconditioner jacobi --ordering natural", "belong to ILU"),
+        ("spmv gallery:poisson1d:7 b.npy -o y.npy", "200 elements"),
         ("info .", "directory"),
         ("invert", "unrecognized"),
     ],

@@ -54,6 +54,9 @@ def test_torch_views_types_and_gradients(torch_on, device, system):
     for out in torch.empty_like(x), torch.empty_like(x).conj(), x:
         assert ours.matvec(x, out=out) is out
         assert_allclose(out.numpy(force=True), a @ ((1 + 2j) * b))
+    out = torch.ones_like(x).conj()
+    ours.matvec(x, out=out, alpha=0, beta=2j)
+    assert_allclose(out.numpy(force=True), 2j)
     with pytest.raises(warpla.InputTypeError, match="detach"):
         ours @ x.requires_grad_()
     with pytest.raises(warpla.InputTypeError, match="detach"):

@@ -73,6 +73,29 @@ def test_vectors_of_any_layout_and_out(device, system):
         ours.matvec(x, out=frozen)
 
 
+@pytest.mark.parametrize("prepare", [True, False])
+def test_transposes_serve_scipys_least_squares(device, system, prepare):
+    a, b = (1 + 2j) * system[0][:, :120], system[1]
+    ours = warpla.SparseMatrix(a, device=device, prepare=prepare)
+    assert (ours.T.shape, ours.T.device, ours.T is ours.T) == ((120, 200), device, prepare)
+    assert_allclose(ours.T @ b, a.T @ b)
+    assert_allclose(ours.H @ b, a.conj().T @ b)
+    assert_allclose(sla.aslinearoperator(ours) @ np.eye(120, 3), a[:, :3].toarray())
+    x = sla.lsqr(ours, b.astype(complex), atol=1e-12, btol=1e-12)[0]
+    assert_allclose(x, np.linalg.lstsq(a.toarray(), b, rcond=None)[0], atol=1e-9)
+
+
+def test_alpha_and_beta(device, system):
+    a, x = system
+    ours, expected = warpla.SparseMatrix(a, device=device), 2 * (a @ x) - 3 * x
+    assert_allclose(ours.matvec(x, alpha=2j), 2j * (a @ x))
+    assert_allclose(ours.matvec(x, out=np.full(200, np.nan), alpha=2), 2 * (a @ x))
+    for out in x.copy(), np.repeat(x, 2)[::2], x:
+        assert_allclose(ours.matvec(x, out=out, alpha=2, beta=-3), expected)
+    with pytest.raises(warpla.InputError, match="beta"):
+        ours.matvec(x, beta=1)
+
+
 def test_scipy_takes_a_matrix_and_a_preconditioner_as_operators(device, system):
     a, b = system
     x, info = sla.gmres(

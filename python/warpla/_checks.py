@@ -26,6 +26,15 @@ def number(value: Any, name: str) -> float:
         raise InputTypeError(f"{name} must be a number, not {value!r}") from None
 
 
+def parts(value: Any, name: str) -> tuple[float, float]:
+    """A number's real and imaginary parts."""
+    try:
+        both = complex(value)
+    except (TypeError, ValueError):
+        raise InputTypeError(f"{name} must be a number, not {value!r}") from None
+    return both.real, both.imag
+
+
 def word(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise InputTypeError(f"{name} must be a string, not {value!r}")

@@ -28,15 +28,21 @@ class Destination:
         self.result: Any = out
 
     @contextlib.contextmanager
-    def filling(self, *, directly: bool = True) -> Iterator[_core.Tensor]:
-        """Yields the tensor to write. `result` is set once the block ends without an error."""
+    def filling(self, *, directly: bool = True, keep: bool = False) -> Iterator[_core.Tensor]:
+        """Yields the tensor to write, which with `keep` starts out as `out`.
+
+        `result` is set once the block ends without an error.
+        """
         out = self._out
         if out is None:
             target = self._like.empty(self._shape, self._dtype)
         else:
             target = out if directly and out.can_be_filled() else out.empty(out.shape, self._dtype)
         try:
-            yield target.tensor(self._dtype)
+            tensor = target.tensor(self._dtype)
+            if keep and out is not None and target is not out:
+                tensor.copy_from(out.tensor(self._dtype))
+            yield tensor
         finally:
             self._like.release()
             if target.device != self._like.device or type(target) is not type(self._like):
@@ -69,17 +75,23 @@ class Linear:
     def dtype(self) -> DType:
         raise NotImplementedError
 
-    def _applier(self, dtype: DType) -> Apply:
-        """The product for vectors of this type, which is at least as wide as `self.dtype`."""
+    def matvec(self, x: Any, *, out: Any = None) -> Any:
         raise NotImplementedError
 
-    def matvec(self, x: Any, *, out: Any = None) -> Any:
-        """The product with the vector `x`, as an array of its kind on its device, or in `out`."""
+    def _product(
+        self,
+        x: Any,
+        out: Any,
+        at_least: DType,
+        applier: Callable[[DType], Apply],
+        adds: bool = False,
+    ) -> Any:
+        """Runs `applier`'s product in the type that x calls for. One that `adds` reads `out`."""
         vector = wrap_vector(x, "x", self.shape[1])
-        dtype = np.promote_types(self.dtype, scalar_type(vector.dtype, "x"))
+        dtype = np.promote_types(at_least, scalar_type(vector.dtype, "x"))
         destination, given = Destination(vector, self.shape[0], dtype, out), vector.tensor(dtype)
-        with destination.filling(directly=not destination.overlaps(given)) as product:
-            self._applier(dtype)(given, product)
+        with destination.filling(directly=not destination.overlaps(given), keep=adds) as product:
+            applier(dtype)(given, product)
         return destination.result
 
     def __matmul__(self, x: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from warpla import _checks, _core
 from warpla._arrays import DType, host_tensor, scalar_type
+from warpla._errors import InputError
 from warpla._formats import Parts, parts_of
 from warpla._linear import Apply, Linear
 
@@ -31,6 +32,7 @@ class SparseMatrix(Linear):
     def _adopt(self, native: _core.Matrix, prepare: bool) -> None:
         self._native = native.prepared() if prepare else native
         self._wider: dict[DType, _core.Matrix] = {}
+        self._transposes: dict[bool, SparseMatrix] = {}
         self._is_prepared = prepare
 
     @classmethod
@@ -90,8 +92,41 @@ class SparseMatrix(Linear):
         # The caller may change the values of a plain matrix, so a copy of one is not kept.
         return self._wider.setdefault(dtype, wider.prepared()) if self._is_prepared else wider
 
-    def _applier(self, dtype: DType) -> Apply:
-        return self._as_type(dtype).apply
+    @property
+    def T(self) -> SparseMatrix:
+        """The transpose. It is a copy, which a prepared matrix builds once and keeps."""
+        return self._transposed(conjugate=False)
+
+    @property
+    def H(self) -> SparseMatrix:
+        """The conjugate transpose, kept like `T`."""
+        return self._transposed(conjugate=self.dtype.kind == "c")
+
+    def _transposed(self, conjugate: bool) -> SparseMatrix:
+        if conjugate in self._transposes:
+            return self._transposes[conjugate]
+        matrix = SparseMatrix._of(self._native.transposed(conjugate), prepare=False)
+        matrix._is_prepared = self._is_prepared
+        return self._transposes.setdefault(conjugate, matrix) if self._is_prepared else matrix
+
+    def matvec(self, x: Any, *, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
+        """`alpha * A @ x + beta * out`, in `out` or else as an array like `x` on its device.
+
+        With `beta=0`, whatever `out` held is ignored, even NaN.
+        """
+        a, b = _checks.parts(alpha, "alpha"), _checks.parts(beta, "beta")
+        if any(b) and out is None:
+            raise InputError("beta multiplies out, which was not given")
+        at_least = np.promote_types(self.dtype, np.complex64) if a[1] or b[1] else self.dtype
+
+        def applier(dtype: DType) -> Apply:
+            return lambda x, y: self._as_type(dtype).multiply_add(a, x, b, y)
+
+        return self._product(x, out, at_least, applier, adds=any(b))
+
+    def rmatvec(self, x: Any, *, out: Any = None) -> Any:
+        """`A.H @ x`, under SciPy's name for it."""
+        return self.H.matvec(x, out=out)
 
     def __repr__(self) -> str:
         rows, columns = self.shape

@@ -67,6 +67,10 @@ class Preconditioner(Linear):
         """Where it is: "cpu" or "cuda:N"."""
         return self._device
 
+    def matvec(self, x: Any, *, out: Any = None) -> Any:
+        """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`."""
+        return self._product(x, out, self.dtype, self._applier)
+
     def _applier(self, dtype: DType) -> Apply:
         apply = self._native.apply
         return apply if dtype == self.dtype else widened(apply, self.dtype, dtype)

@@ -10,6 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   warpla solve gallery:poisson3d:100
   warpla solve A.mtx.gz --rhs b.npy -o x.npy --device cuda
+  warpla spmv A.mtx x.npy -o y.npy
   warpla info A.mtx --json
 
 Generated problems, N cells a side:
@@ -47,6 +48,29 @@ pub enum Command {
     /// Solve A x = b, and verify the residual
     #[command(after_help = EXAMPLES)]
     Solve(Box<Solve>),
+    /// Multiply a matrix by a vector
+    Spmv(Spmv),
+}
+
+#[derive(Args)]
+pub struct Spmv {
+    /// A Matrix Market file, gzipped or not, or a problem such as gallery:poisson3d:100
+    pub matrix: PathBuf,
+
+    /// The vector x, as .npy or Matrix Market
+    pub vector: PathBuf,
+
+    /// Write the product to a .npy, .mtx or .mtx.gz file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+
+    /// Multiply by the transpose
+    #[arg(long)]
+    pub transpose: bool,
+
+    /// Multiply by the conjugate transpose
+    #[arg(long, conflicts_with = "transpose")]
+    pub adjoint: bool,
 }
 
 #[derive(Args)]

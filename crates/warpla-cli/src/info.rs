@@ -24,7 +24,9 @@ fn report<T: Scalar>(name: &Path, on_host: &SparseMatrix<T>, device: Device) -> 
     let (shortest, longest) = (lengths.clone().min().unwrap_or(0), lengths.max().unwrap_or(0));
     let a = on_host.to_device(device)?;
     let ((rows, columns), nnz) = (a.shape(), a.nnz());
-    let (properties, size) = (a.properties()?, a.prepare()?.bytes());
+    let (properties, prepared) = (a.properties()?, a.prepare()?);
+    let (size, encodings) = (prepared.bytes(), prepared.encodings()?);
+    let by_name = encodings.iter().map(|&(name, entries)| (name.into(), entries.into()));
     let (mean, per_entry) = (nnz as f64 / rows.max(1) as f64, size as f64 / nnz.max(1) as f64);
 
     let mut output = Output::new(json!({
@@ -41,6 +43,7 @@ fn report<T: Scalar>(name: &Path, on_host: &SparseMatrix<T>, device: Device) -> 
         "positive_diagonal": properties.positive_diagonal,
         "nbytes": size,
         "bytes_per_entry": per_entry,
+        "encodings": by_name.collect::<serde_json::Map<_, _>>(),
         "device": device.to_string(),
     }));
     output.line("matrix", describe(name, &a));
@@ -69,5 +72,9 @@ fn report<T: Scalar>(name: &Path, on_host: &SparseMatrix<T>, device: Device) -> 
         output.line("values", "include NaN or infinity, which a solve refuses");
     }
     output.line("prepared", format!("{}, {per_entry:.1} bytes per entry", bytes(size as u64)));
+    let share = |&(name, entries)| format!("{:.1}% {name}", 100.0 * entries as f64 / nnz as f64);
+    if nnz > 0 {
+        output.line("columns as", encodings.iter().map(share).collect::<Vec<_>>().join(", "));
+    }
     Ok(output)
 }

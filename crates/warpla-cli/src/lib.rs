@@ -7,6 +7,7 @@ mod output;
 mod progress;
 mod solve;
 mod source;
+mod spmv;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -65,5 +66,6 @@ fn execute(arguments: &Arguments) -> Result<Output> {
         Command::Devices => devices::run(arguments.device),
         Command::Info { matrix } => info::run(matrix, arguments.device),
         Command::Solve(options) => solve::run(options, arguments.device),
+        Command::Spmv(options) => spmv::run(options, arguments.device),
     }
 }

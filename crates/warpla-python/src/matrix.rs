@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use warpla::io::{self, Reader, WriteOptions};
-use warpla::{
-    Array, Complex64, Device, DeviceChoice, Index, Operator, Scalar, SparseMatrix, gallery,
-};
+use warpla::{Array, Complex64, Device, DeviceChoice, Index, Scalar, SparseMatrix, gallery};
 
 use crate::dtype::{Erased, with_index, with_scalar};
 use crate::errors::native;
@@ -117,10 +115,30 @@ impl Matrix {
         })
     }
 
-    fn apply(&self, py: Python, x: &Tensor, y: &Tensor) -> PyResult<()> {
+    fn transposed(&self, py: Python, conjugate: bool) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || a.apply(x.scalars()?.view(), y.scalars()?.view_mut()))
+            native(py, || {
+                let transposed = if conjugate { a.adjoint() } else { a.transpose() }?;
+                a.device().synchronize()?;
+                Ok(Self::new(transposed))
+            })
+        })
+    }
+
+    /// y = α A x + β y, with each factor as its real and imaginary parts.
+    fn multiply_add(
+        &self,
+        py: Python,
+        alpha: (f64, f64),
+        x: &Tensor,
+        beta: (f64, f64),
+        y: &Tensor,
+    ) -> PyResult<()> {
+        with_scalar!(self.inner.dtype, T => {
+            let a = self.inner.get::<SparseMatrix<T>>()?;
+            let [alpha, beta] = [alpha, beta].map(|(re, im)| T::from_parts(re, im));
+            native(py, || a.multiply_add(alpha, x.scalars()?.view(), beta, y.scalars()?.view_mut()))
         })
     }
 

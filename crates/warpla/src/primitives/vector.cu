@@ -29,6 +29,11 @@ __global__ void scale(u64 n, const T* x, double factor, T* y) {
 }
 
 template <typename T>
+__global__ void conjugate(u64 n, T* x) {
+  if (const u64 i = global_thread(); i < n) x[i] = conj(x[i]);
+}
+
+template <typename T>
 __global__ void find_non_finite(u64 n, const T* x, u64* first) {
   if (const u64 i = global_thread(); i < n && !is_finite(x[i])) atomicMin(first, i);
 }

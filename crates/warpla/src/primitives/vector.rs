@@ -83,6 +83,15 @@ pub(crate) fn scale<T: Scalar>(x: View<T>, factor: f64, y: ViewMut<T>) -> Result
     Ok(())
 }
 
+/// Conjugates each element in place.
+pub(crate) fn conjugate<T: Scalar>(x: ViewMut<T>) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        return gpu.launch(&KERNELS, "conjugate", Grid::Threads(x.len()), (x.len() as u64, x));
+    }
+    cpu::for_each(x.host().chunks_mut(TASK), |x| x.iter_mut().for_each(|x| *x = x.conj()));
+    Ok(())
+}
+
 /// The position of the first NaN or infinity.
 pub(crate) fn first_non_finite<T: Scalar>(x: View<T>) -> Result<Option<usize>> {
     let Some(gpu) = x.device().gpu() else {

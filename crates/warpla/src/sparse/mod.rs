@@ -1,6 +1,7 @@
 //! Sparse matrices, their formats and their products.
 
 pub(crate) mod assemble;
+mod blend;
 pub(crate) mod csr;
 mod permute;
 mod plain;
@@ -11,12 +12,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use assemble::Major;
+use blend::Blend;
 use csr::Csr;
 pub(crate) use permute::Permutation;
 pub use properties::Properties;
 use sliced::Sliced;
 
-use crate::operator::{FusedOperator, apply_checked};
+use crate::operator::apply_checked;
+use crate::primitives::vector;
 use crate::{Array, Device, Index, Operator, Result, Scalar, View, ViewMut};
 
 /// A sparse matrix on one device. Clones share the storage.
@@ -146,6 +149,47 @@ impl<T: Scalar> SparseMatrix<T> {
         Ok(y)
     }
 
+    /// y = α A x + β y. With β = 0, whatever `y` held is ignored, even NaN.
+    pub fn multiply_add(&self, alpha: T, x: View<T>, beta: T, mut y: ViewMut<T>) -> Result<()> {
+        if beta.is_zero() || y.device() == self.device() {
+            return apply_checked(self, x, y, |x, y| match &self.0 {
+                Storage::Plain(csr) => plain::multiply(csr, x, Blend { alpha, beta }, y),
+                Storage::Prepared(sliced) => sliced.multiply(x, Blend { alpha, beta }, y),
+            });
+        }
+        let mut moved = y.view().to_device(self.device())?;
+        self.multiply_add(alpha, x, beta, moved.view_mut())?;
+        y.copy_from(moved.view())
+    }
+
+    /// Aᵀ, as a copy that is prepared if this matrix is. Its products repeat bit for bit.
+    pub fn transpose(&self) -> Result<Self> {
+        self.in_same_format(assemble::transpose(&*self.csr()?)?)
+    }
+
+    /// The conjugate transpose, as a copy that is prepared if this matrix is.
+    pub fn adjoint(&self) -> Result<Self> {
+        let mut transposed = assemble::transpose(&*self.csr()?)?;
+        vector::conjugate(transposed.values.view_mut())?;
+        self.in_same_format(transposed)
+    }
+
+    fn in_same_format(&self, csr: Csr<T>) -> Result<Self> {
+        match self.0 {
+            Storage::Plain(_) => Ok(Self::plain(csr)),
+            Storage::Prepared(_) => Self::plain(csr).prepare(),
+        }
+    }
+
+    /// How a prepared matrix stores its columns: each encoding's name and its number of entries.
+    /// The names may change between releases.
+    pub fn encodings(&self) -> Result<Vec<(&'static str, usize)>> {
+        match &self.0 {
+            Storage::Plain(csr) => Ok(vec![("csr", csr.nnz())]),
+            Storage::Prepared(sliced) => sliced.encodings(),
+        }
+    }
+
     /// Inspects every entry for symmetry, the diagonal and NaN.
     pub fn properties(&self) -> Result<Properties> {
         Properties::of(&*self.csr()?)
@@ -183,10 +227,7 @@ impl<T: Scalar> Operator<T> for SparseMatrix<T> {
     }
 
     fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
-        apply_checked(self, x, y, |x, y| match &self.0 {
-            Storage::Plain(csr) => plain::multiply(csr, x, y),
-            Storage::Prepared(sliced) => sliced.apply(x, y),
-        })
+        self.multiply_add(T::one(), x, T::zero(), y)
     }
 }
 

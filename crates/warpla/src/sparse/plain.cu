@@ -1,9 +1,11 @@
+#include "blend.cuh"
 #include "csr.cuh"
 
-// y = A x, with `lanes` lanes (a power of two) to a row.
+// y = α A x + β y, with `lanes` lanes (a power of two) to a row.
 // Traffic: one value and one column per entry; x is expected to stay in cache.
 template <typename T>
-__global__ void multiply_rows(Rows<T> a, u32 lanes, const T* __restrict__ x, T* __restrict__ y) {
+__global__ void multiply_rows(Rows<T> a, u32 lanes, const T* __restrict__ x, Blend<T> blend,
+                              T* __restrict__ y) {
   const u64 row = global_thread() >> (__ffs(lanes) - 1);
   const u32 member = threadIdx.x & (lanes - 1);
   T sum{};
@@ -12,5 +14,5 @@ __global__ void multiply_rows(Rows<T> a, u32 lanes, const T* __restrict__ x, T* 
       sum += a.values[entry] * x[a.columns[entry]];
   for (u32 distance = lanes / 2; distance > 0; distance /= 2)
     sum += from_lane(sum, lane() ^ distance);
-  if (row < a.count && member == 0) y[row] = sum;
+  if (row < a.count && member == 0) blend.store(sum, y + row);
 }

@@ -13,6 +13,7 @@ use crate::{ilu, matrices, solvers};
 
 fn run_everything<T: Scalar>(device: Device) {
     matrices::check_formats::<T>(device, 1, (300, 1 << 17));
+    matrices::check_transposes_and_blends::<T>(device, 1, (40, 50));
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
     solvers::check_solves::<T>(device, 1, 300, 1);
     let a: SparseMatrix<T> = Entries::dominant(&mut Random(1), 9, 2, 0, false).on(device);

@@ -94,6 +94,48 @@ pub fn check_formats<T: Scalar>(device: Device, seed: u64, shape: (usize, usize)
     for a in [plain, prepared.to_device(Device::CPU).unwrap(), prepared, prepared_elsewhere] {
         assert!(a.nnz() == merged.len() && Entries::of(&a).list == merged);
         assert_product(&a, &entries, &x);
+        assert_eq!(
+            a.encodings().unwrap().iter().map(|(_, entries)| entries).sum::<usize>(),
+            a.nnz()
+        );
+    }
+}
+
+pub fn check_transposes_and_blends<T: Scalar>(device: Device, seed: u64, shape: (usize, usize)) {
+    let random = &mut Random(seed);
+    let entries = mixed::<T>(random, shape);
+    let mirrored = |sign: f64| {
+        let mirror =
+            |(i, j, value): (_, _, T)| (j, i, T::from_parts(value.re(), sign * value.im()));
+        Entries {
+            shape: (shape.1, shape.0),
+            list: entries.merged().into_iter().map(mirror).collect(),
+        }
+    };
+    let (x, before) = (random.vector::<T>(shape.1), random.vector::<T>(shape.0));
+    let (alpha, beta) = (random.scalar::<T>(), random.scalar::<T>());
+    for a in [entries.on(device), entries.on(device).prepare().unwrap()] {
+        assert_product(&a.transpose().unwrap(), &mirrored(1.0), &before);
+        assert_product(&a.adjoint().unwrap(), &mirrored(-1.0), &before);
+        for home in [Device::CPU, device] {
+            let mut y = on(home, before.clone());
+            a.multiply_add(alpha, (&x).into(), beta, y.view_mut()).unwrap();
+            for ((y, &before), (product, size)) in
+                y.to_vec().unwrap().into_iter().zip(&before).zip(entries.multiply(&x))
+            {
+                let expected = wide(alpha) * product + wide(beta) * wide(before);
+                assert!((wide(y) - expected).norm() <= 64.0 * epsilon::<T>() * (size + 1.0));
+            }
+        }
+    }
+}
+
+#[test]
+fn transposes_and_scaled_products() {
+    for device in devices() {
+        for (seed, shape) in [(1, (150, 700)), (2, (300, 20)), (3, (0, 4)), (4, (4, 0))] {
+            for_each_scalar!(check_transposes_and_blends(device, seed, shape));
+        }
     }
 }
 
@@ -128,6 +170,7 @@ fn many_rows_are_shared_among_threads() {
 fn a_stencil_stores_almost_no_indices() {
     let a = gallery::generate::<f64>("diffusion3d:40").unwrap().prepare().unwrap();
     assert!((a.bytes() as f64) < 8.5 * a.nnz() as f64, "{} bytes", a.bytes());
+    assert_eq!(a.encodings().unwrap(), [("diagonal", a.nnz())]);
 }
 
 #[test]

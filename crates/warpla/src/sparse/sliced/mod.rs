@@ -106,6 +106,18 @@ impl<S: Scalar> Sliced<S> {
         structure + self.chunks.bytes() + self.long_columns.bytes() + self.nnz() * size_of::<S>()
     }
 
+    /// The entries in each encoding that is in use.
+    pub fn encodings(&self) -> Result<Vec<(&'static str, usize)>> {
+        let (mut counts, mut end) = ([0; 3], self.values.len() - 1);
+        for slice in self.slices.to_vec()?.into_iter().rev() {
+            counts[slice.encoding() as usize / 2] += end - slice.first_value as usize;
+            end = slice.first_value as usize;
+        }
+        let names = ["diagonal", "16-bit", "32-bit", "long rows"].into_iter();
+        let counts = counts.into_iter().chain([self.long_values.len()]);
+        Ok(names.zip(counts).filter(|&(_, entries)| entries > 0).collect())
+    }
+
     pub fn to_device(&self, device: Device) -> Result<Self> {
         Ok(Self {
             shape: self.shape,

@@ -1,6 +1,7 @@
 // Products with a sliced matrix.
 // Traffic: one value and 0, 2 or 4 bytes of column per entry, and 8 bytes per step; x is expected
 // to stay in cache.
+#include "blend.cuh"
 #include "sliced.cuh"
 
 // A warp to each chunk of the long rows.
@@ -25,12 +26,13 @@ __device__ T product_from_chunks(const Sliced<T>& a, OpenSlice open, const T* ch
   return total;
 }
 
-// y = A x
+// y = α A x + β y
 template <typename T>
-__global__ SLICE_KERNEL void multiply(Sliced<T> a, const T* chunk_sums, const T* x, T* y) {
+__global__ SLICE_KERNEL void multiply(Sliced<T> a, const T* chunk_sums, const T* x, Blend<T> blend,
+                                      T* y) {
   for_each_slice(a, 0, a.rows, [&](OpenSlice open, u32 row) {
     const T total = product_from_chunks(a, open, chunk_sums, x);
-    if (row < a.rows) y[row] = total;
+    if (row < a.rows) blend.store(total, y + row);
   });
 }
 

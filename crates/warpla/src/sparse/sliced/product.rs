@@ -4,9 +4,10 @@ use super::{HEADER, SLICE, Sliced};
 use crate::cuda::{Grid, Source, WARP, source};
 use crate::operator::FusedOperator;
 use crate::primitives::{Sum, dot_of_slices};
+use crate::sparse::blend::{self, Blend};
 use crate::{Array, Result, Scalar, View, ViewMut, cpu};
 
-static KERNELS: Source = source!("product.cu", HEADER);
+static KERNELS: Source = source!("product.cu", HEADER, blend::HEADER);
 
 const ENTRIES_PER_TASK: usize = 32_768;
 
@@ -36,10 +37,28 @@ impl<T: Scalar> Sliced<T> {
         Ok(sums)
     }
 
-    /// y = A x on the CPU. Each task then gives `after` its first row and its part of y.
+    /// y = α A x + β y
+    pub(in crate::sparse) fn multiply(
+        &self,
+        x: View<T>,
+        blend: Blend<T>,
+        y: ViewMut<T>,
+    ) -> Result<()> {
+        let Some(gpu) = self.device().gpu() else {
+            return self.multiply_on_cpu(x, blend, y, |_, _| ()).map(drop);
+        };
+        let arguments = (self, &self.chunk_sums(x)?, x, blend, y);
+        // Where slices differ widely in their work, the hardware shares them out better than a loop.
+        let is_skewed = self.long_values.len() > self.nnz() / 8;
+        let grid = if is_skewed { Grid::Threads(self.slices.len() * SLICE) } else { self.grid() };
+        gpu.launch_early(&KERNELS, "multiply", grid, arguments)
+    }
+
+    /// The same on the CPU. Each task then gives `after` its first row and its part of y.
     fn multiply_on_cpu<R: Send>(
         &self,
         x: View<T>,
+        blend: Blend<T>,
         y: ViewMut<T>,
         after: impl Fn(usize, &[T]) -> R + Sync,
     ) -> Result<Vec<R>> {
@@ -52,7 +71,7 @@ impl<T: Scalar> Sliced<T> {
             |(task, y)| {
                 for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE)) {
                     let totals = a.product_from_chunks(index, x, chunk_sums);
-                    y.iter_mut().zip(totals).for_each(|(y, total)| *y = total);
+                    y.iter_mut().zip(totals).for_each(|(y, total)| blend.store(total, y));
                 }
                 after(task * size, y)
             },
@@ -66,15 +85,7 @@ impl<T: Scalar> Sliced<T> {
 
 impl<T: Scalar> FusedOperator<T> for Sliced<T> {
     fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
-        match self.device().gpu() {
-            Some(gpu) => gpu.launch_early(
-                &KERNELS,
-                "multiply",
-                self.grid(),
-                (self, &self.chunk_sums(x)?, x, y),
-            ),
-            None => self.multiply_on_cpu(x, y, |_, _| ()).map(drop),
-        }
+        self.multiply(x, Blend::overwriting(), y)
     }
 
     fn apply_and_dot(
@@ -91,6 +102,7 @@ impl<T: Scalar> FusedOperator<T> for Sliced<T> {
         let weight = weight.host();
         sum.add(&self.multiply_on_cpu(
             x,
+            Blend::overwriting(),
             y,
             #[inline(always)]
             |first, y| dot_of_slices(&weight[first..][..y.len()], y),
