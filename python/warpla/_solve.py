@@ -103,7 +103,10 @@ class Solver:
         check: bool | None = None,
         out: Any = None,
     ) -> SolveResult:
-        """Solve for one right-hand side. `out` receives x, and may be `b` or `x0`."""
+        """Solve for one right-hand side.
+
+        `out` receives x, or the best iterate if the solve fails. It may be `b` or `x0`.
+        """
         stopping = self._stopping.overridden(rtol, atol, maxiter, callback)
         with self._lock:
             return self._setups.solve(b, x0, out, stopping, self._check if check is None else check)

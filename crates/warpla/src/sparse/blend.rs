@@ -18,6 +18,16 @@ impl<T: Scalar> Blend<T> {
         Self { alpha: T::one(), beta: T::zero() }
     }
 
+    /// [`store`](Self::store) for a run of rows. The solvers' case is a plain copy.
+    #[inline(always)]
+    pub fn store_all(self, products: &[T], y: &mut [T]) {
+        if self.alpha.is_one() && self.beta.is_zero() {
+            y.copy_from_slice(&products[..y.len()]);
+        } else {
+            y.iter_mut().zip(products).for_each(|(y, &product)| self.store(product, y));
+        }
+    }
+
     /// Factors of 1 and 0 are skipped, so that they cannot turn an infinity into NaN.
     #[inline(always)]
     pub fn store(self, product: T, y: &mut T) {

@@ -70,8 +70,7 @@ impl<T: Scalar> Sliced<T> {
             #[inline(always)]
             |(task, y)| {
                 for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE)) {
-                    let totals = a.product_from_chunks(index, x, chunk_sums);
-                    y.iter_mut().zip(totals).for_each(|(y, total)| blend.store(total, y));
+                    blend.store_all(&a.product_from_chunks(index, x, chunk_sums), y);
                 }
                 after(task * size, y)
             },
