@@ -1,64 +1,54 @@
 """Sparse products against cuSPARSE's."""
 
-import statistics
 from functools import partial
+from statistics import geometric_mean
 
 import cupy as cp
 import vendor
 import warpla
-from measure import heading, require, row
-from problems import SPMV_SUITE, Array
-from vendor import Run
+from gpu_products import Products
+from measure import heading, row, wall_ms
+from problems import SPMV_SUITE
 
 
-def _median_ms(run: Run, y: Array, expected: Array, repeats: int = 15, inner: int = 10) -> float:
-    """The median device time of `run`, once its result in `y` has been checked."""
-    y.fill(cp.nan)
-    run()
-    error = float(cp.linalg.norm(y - expected) / cp.linalg.norm(expected))
-    require(error < 1e-13, f"a product that is off by {error:.1e}")
-    times = []
-    for _ in range(repeats):
-        start, stop = cp.cuda.Event(), cp.cuda.Event()
-        run()  # keeps the device busy while the timed calls are enqueued
-        start.record()
-        for _ in range(inner):
-            run()
-        stop.record()
-        stop.synchronize()
-        times.append(float(cp.cuda.get_elapsed_time(start, stop)) / inner)
-    return statistics.median(times)
+def _against(peer: float, ours: float, ratios: list[float]) -> str:
+    ratios.append(peer / ours)
+    return f"{peer / ours:.2f}x"
 
 
 def run() -> None:
-    heading(
-        "Products: ms",
-        "Matrix",
-        "warpla",
-        "cuSPARSE CSR",
-        "ratio",
-        "cuSPARSE SELL",
-        "Bytes per entry",
-    )
-    ratios = []
-    for name, build in SPMV_SUITE.items():
-        a = build()
-        x, y = cp.random.RandomState(0).rand(a.shape[1]), cp.empty(a.shape[0])
-        timed = partial(_median_ms, y=y, expected=a @ x)
-        prepared = warpla.SparseMatrix(a)
-        ours = timed(partial(prepared.matvec, x, out=y))
-        csr = min(
-            timed(vendor.csr_spmv(a, x, y, kind)) for kind in (vendor.CSR_ALG1, vendor.CSR_ALG2)
-        )
-        sell = vendor.sell_spmv(a, x, y)
-        ratios.append(csr / ours)
-        sell_ms = f"{timed(sell):.3f}" if sell else ""
-        row(
-            name,
-            f"{ours:.3f}",
-            f"{csr:.3f}",
-            f"{csr / ours:.2f}x",
-            sell_ms,
-            f"{prepared.nbytes / a.nnz:.1f}",
-        )
-    row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}x", "", "")
+    times = "Prepared", "Plain", "cuSPARSE CSR", "cuSPARSE SELL"
+    ratios: dict[str, list[float]] = {
+        "CSR / prepared": [],
+        "SELL / prepared": [],
+        "CSR / plain": [],
+    }
+    over_csr, over_sell, plain_over_csr = ratios.values()
+    costs = []
+    heading("Products: µs", "Matrix", *times, *ratios)
+    with vendor.own_stream():
+        for name, build in SPMV_SUITE.items():
+            products = Products(a := build())
+            cp.cuda.Device().synchronize()
+            prepared, preparing_ms = wall_ms(partial(warpla.SparseMatrix, a), repeats=3)
+            _, updating_ms = wall_ms(partial(prepared.update_values, a.data), repeats=3)
+            ours = products.of_warpla(warpla.SparseMatrix(a)).called
+            plain = products.of_warpla(warpla.SparseMatrix(a, prepare=False)).called
+            csr, sell = products.of_csr().called, products.of_sell()
+            row(
+                name,
+                *(f"{time:.1f}" for time in (ours, plain, csr)),
+                f"{sell.called:.1f}" if sell else "",
+                _against(csr, ours, over_csr),
+                _against(sell.called, ours, over_sell) if sell else "",
+                _against(csr, plain, plain_over_csr),
+            )
+            size = prepared.nbytes / (a.data.nbytes + a.indices.nbytes + a.indptr.nbytes)
+            in_products = (f"{ms * 1e3 / csr:.1f}" for ms in (preparing_ms, updating_ms))
+            costs.append((name, *in_products, f"{size:.2f}"))
+    means = (f"{geometric_mean(of_kind):.2f}x" for of_kind in ratios.values())
+    row("geometric mean", *("" for _ in times), *means)
+
+    heading("Costs: cuSPARSE products", "Matrix", "Preparing", "New values", "Size / CSR")
+    for cost in costs:
+        row(*cost)

@@ -1,8 +1,9 @@
 """Prints warpla's figures beside its peers', as Markdown tables.
 
-    python benchmarks/run.py [gpu_solve] [gpu_spmv] [cpu_solve] [reading]
+    python benchmarks/run.py [gpu_solve] [gpu_spmv] [gpu_wide] [cpu_solve] [cpu_spmv] [reading]
 
-All need SciPy. The GPU ones also need CuPy, and are skipped without it.
+All need SciPy. The GPU ones also need CuPy, and are skipped without it. gpu_wide needs
+Matplotlib, and cpu_spmv the package mkl.
 """
 
 import importlib
@@ -11,7 +12,7 @@ import sys
 
 import warpla
 
-BENCHMARKS = ["gpu_solve", "gpu_spmv", "cpu_solve", "reading"]
+BENCHMARKS = ["gpu_solve", "gpu_spmv", "gpu_wide", "cpu_solve", "cpu_spmv", "reading"]
 
 
 def main(names: list[str]) -> None:

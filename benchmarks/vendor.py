@@ -5,8 +5,9 @@ vendor's kernels alone. CuPy's and PyTorch's own wrappers redo that work on ever
 flatter whatever is compared with them.
 """
 
+import contextlib
 import ctypes as C
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cupy as cp
@@ -29,15 +30,16 @@ class Library:
         self.handle = self.new(create)
 
     def call(self, function: str, *args: Any) -> None:
-        raw = [C.c_void_p(a.data.ptr) if isinstance(a, cp.ndarray) else a for a in args]
-        if status := getattr(self.dll, function)(*raw):
-            raise RuntimeError(f"{function} returned {status}")
+        self.bound(function, *args, keep=None)()
 
     def bound(self, function: str, *args: Any, keep: object) -> Run:
         """The call for later, keeping alive the arrays that its descriptors point to."""
+        entry = getattr(self.dll, function)
+        raw = tuple(C.c_void_p(a.data.ptr) if isinstance(a, cp.ndarray) else a for a in args)
 
-        def run(_: object = keep) -> None:
-            self.call(function, *args)
+        def run(_: object = (keep, args)) -> None:
+            if status := entry(*raw):
+                raise RuntimeError(f"{function} returned {status}")
 
         return run
 
@@ -55,6 +57,15 @@ class Library:
 sparse = Library("cusparse", "cusparseCreate")
 blas = Library("cublas", "cublasCreate_v2")
 blas.call("cublasSetPointerMode_v2", blas.handle, 1)  # scalars stay on the device
+
+
+@contextlib.contextmanager
+def own_stream() -> Iterator[None]:
+    """Moves CuPy and cuSPARSE off the default stream, which a graph cannot be captured from."""
+    with cp.cuda.Stream() as stream:
+        sparse.call("cusparseSetStream", sparse.handle, C.c_void_p(stream.ptr))
+        yield
+        sparse.call("cusparseSetStream", sparse.handle, None)
 
 
 def dot(x: Array, y: Array) -> Array:

@@ -45,6 +45,14 @@ def test_torch_layouts(torch_on, system, layout):
     assert_allclose(a @ result.x.cpu().numpy(), b, atol=1e-7)
 
 
+def test_torch_blocks_and_several_vectors(torch_on, system):
+    (torch, where), (a, b) = torch_on, system
+    tensor = torch.tensor(a.toarray(), device=where).to_sparse_bsr((4, 2))
+    ours, x = warpla.SparseMatrix(tensor), np.stack([b, 1 - b, b * b])
+    ours.update_values(2 * tensor.values())
+    assert_allclose((ours @ torch.tensor(x, device=where).T).cpu().numpy(), 2 * a @ x.T, atol=1e-12)
+
+
 def test_torch_views_types_and_gradients(torch_on, device, system):
     (torch, where), (a, b) = torch_on, system
     ours, x = warpla.SparseMatrix(a, device=device), torch.tensor((1 + 2j) * b, device=where)

@@ -33,14 +33,6 @@ def test_unsorted_rows_and_duplicates_are_summed_but_left_unchanged(device):
     assert all(map(np.array_equal, arrays, before))
 
 
-def test_only_a_plain_matrix_shares_the_callers_values(system):
-    a, x = system
-    plain, prepared, y = warpla.SparseMatrix(a, prepare=False), warpla.SparseMatrix(a), a @ x
-    a.data *= 2
-    assert_allclose(plain @ x, 2 * y)
-    assert_allclose(prepared @ x, y)
-
-
 @pytest.mark.parametrize(
     ("of_matrix", "of_vector", "expected"),
     [

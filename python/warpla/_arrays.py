@@ -65,6 +65,11 @@ class Array:
         return tuple(self.data.shape)
 
     @property
+    def count(self) -> int:
+        """The number of vectors that it holds as columns."""
+        return self.shape[1] if len(self.shape) == 2 else 1
+
+    @property
     def dtype(self) -> DType:
         return _numpy_type(self.data.dtype)
 
@@ -85,6 +90,9 @@ class Array:
             raise InputError("out is read-only")
         self.data[...] = source.data
 
+    def acquire(self) -> None:
+        """Makes warpla's later work wait for what the caller has asked for so far."""
+
     def release(self) -> None:
         """Makes the caller's later work wait for what warpla has been asked to do so far."""
 
@@ -98,6 +106,10 @@ class GpuArray(Array):
 
     def current_stream(self) -> int:
         raise NotImplementedError
+
+    def acquire(self) -> None:
+        if (own := _core.stream(self.device)) is not None:
+            _core.order_streams(self.device, self.current_stream(), own)
 
     def release(self) -> None:
         if (own := _core.stream(self.device)) is not None:
@@ -140,8 +152,7 @@ class TorchArray(GpuArray):
         ready = self.data.to(getattr(torch, dtype.name)).resolve_conj().resolve_neg().contiguous()
         # The converted copy must last until `release`.
         self._in_use = ready
-        if (own := _core.stream(self.device)) is not None:
-            _core.order_streams(self.device, self.current_stream(), own)
+        self.acquire()
         return _core.Tensor(torch.utils.dlpack.to_dlpack(ready))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -279,9 +290,12 @@ def _wrap_tensor(tensor: Any, name: str) -> Array:
     return StagedArray(tensor.numpy(force=True), tensor)
 
 
-def wrap_vector(value: Any, name: str, length: int) -> Array:
-    """A vector of this length, flat or as one column."""
-    vector = wrap(value, name)
-    if vector.shape not in ((length,), (length, 1)):
-        raise InputError(f"{name} must have the shape ({length},), not {vector.shape}")
-    return vector
+def wrap_vectors(value: Any, name: str, length: int, count: int | None = 1) -> Array:
+    """Vectors of this length as columns: `count` of them, or any number. One may be flat."""
+    vectors = wrap(value, name)
+    fits = vectors.shape[:1] == (length,) and len(vectors.shape) <= 2
+    if fits and count in (None, vectors.count):
+        return vectors
+    flat, wide = f"({length},)", f"({length}, {'k' if count is None else count})"
+    needed = flat if count == 1 else f"{flat} or {wide}" if count is None else wide
+    raise InputError(f"{name} must have the shape {needed}, not {vectors.shape}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any, NamedTuple
 
@@ -25,18 +26,22 @@ class Parts(NamedTuple):
         """Plain CSR, on the caller's own arrays where they are fit for that."""
         outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
         values = wrap(self.values, "the matrix")
-        for array in outer, inner, values:
-            if len(array.shape) != 1:
-                raise InputError(f"a matrix's indices and values must be flat, not {array.shape}")
         for array in outer, inner:
+            if len(array.shape) != 1:
+                raise InputError(f"a matrix's indices must be flat, not {array.shape}")
             if array.dtype.kind not in "iu" and array.shape != (0,):
                 raise InputTypeError(f"a matrix's indices must be integers, not {array.dtype}")
+        if len(values.shape) != (3 if self.format == "bsr" else 1):
+            needed = "(blocks, height, width)" if self.format == "bsr" else "flat"
+            raise InputError(f"a matrix's values must be {needed}, not {values.shape}")
 
-        index = np.dtype(np.int32 if outer.dtype == inner.dtype == np.int32 else np.int64)
+        types = [np.dtype("i4" if array.dtype == np.int32 else "i8") for array in (outer, inner)]
+        if self.format == "coo":
+            types = [np.result_type(*types)] * 2
         dtype = scalar_type(values.dtype, "the matrix")
         dtype = dtype if at_least is None else np.promote_types(dtype, at_least)
-        device = _core.choose_device(device, values.device, values.shape[0])
-        tensors = outer.tensor(index), inner.tensor(index), values.tensor(dtype)
+        device = _core.choose_device(device, values.device, math.prod(values.shape))
+        tensors = outer.tensor(types[0]), inner.tensor(types[1]), values.tensor(dtype)
         return _core.Matrix(self.format, self.shape, *tensors, device)
 
 
@@ -61,9 +66,10 @@ def parts_of(a: Any) -> Parts:
 
 def _of_scipy_or_cupy(a: Any) -> Parts:
     shape = _checks.shape(a.shape)
-    if a.format not in ("csr", "csc"):
-        a = a.tocoo()
+    if a.format == "coo":
         return Parts("coo", shape, a.row, a.col, a.data)
+    if a.format not in ("csr", "csc", "bsr"):
+        a = a.tocsr().sorted_indices()
     indices, values = a.indices, a.data
     # SciPy allows unused room after the last entry.
     if isinstance(values, np.ndarray) and len(a.indptr) and 0 <= a.indptr[-1] < len(values):
@@ -74,8 +80,8 @@ def _of_scipy_or_cupy(a: Any) -> Parts:
 def _of_torch(a: Any) -> Parts:
     refuse_gradients(a, "A")
     shape, layout = _checks.shape(tuple(a.shape)), str(a.layout)
-    if layout == "torch.sparse_csr":
-        return Parts("csr", shape, a.crow_indices(), a.col_indices(), a.values())
+    if layout in ("torch.sparse_csr", "torch.sparse_bsr"):
+        return Parts(layout[-3:], shape, a.crow_indices(), a.col_indices(), a.values())
     if layout == "torch.sparse_csc":
         return Parts("csc", shape, a.ccol_indices(), a.row_indices(), a.values())
     a = a if layout == "torch.sparse_coo" else a.to_sparse_coo()

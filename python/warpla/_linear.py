@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from warpla import _core
-from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap_vector
+from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap_vectors
 from warpla._errors import InputTypeError
 
 Apply = Callable[[_core.Tensor, _core.Tensor], None]
@@ -20,7 +21,7 @@ class Destination:
 
     def __init__(self, like: Array, length: int, dtype: DType, out: Any) -> None:
         self._like, self._shape, self._dtype = like, (length, *like.shape[1:]), dtype
-        self._out = None if out is None else wrap_vector(out, "out", length)
+        self._out = None if out is None else wrap_vectors(out, "out", length, like.count)
         if self._out is not None and self._out.dtype != dtype:
             raise InputTypeError(f"out must have the type {dtype}, not {self._out.dtype}")
         if self._out is not None and not hasattr(out, "shape"):
@@ -57,7 +58,7 @@ class Destination:
         if self._out is None or not self._out.can_be_filled():
             return False
         own = self._out.tensor(self._dtype)
-        reach = self._dtype.itemsize * max(self._shape[0], self._like.shape[0])
+        reach = self._dtype.itemsize * max(math.prod(self._shape), math.prod(self._like.shape))
         return own.device == tensor.device and abs(own.address - tensor.address) < reach
 
 
@@ -80,14 +81,13 @@ class Linear:
 
     def _product(
         self,
-        x: Any,
+        vector: Array,
         out: Any,
         at_least: DType,
         applier: Callable[[DType], Apply],
         adds: bool = False,
     ) -> Any:
         """Runs `applier`'s product in the type that x calls for. One that `adds` reads `out`."""
-        vector = wrap_vector(x, "x", self.shape[1])
         dtype = np.promote_types(at_least, scalar_type(vector.dtype, "x"))
         destination, given = Destination(vector, self.shape[0], dtype, out), vector.tensor(dtype)
         with destination.filling(directly=not destination.overlaps(given), keep=adds) as product:

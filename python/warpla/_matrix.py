@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import DType, host_tensor, scalar_type
-from warpla._errors import InputError
+from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap, wrap_vectors
+from warpla._errors import InputError, InputTypeError
 from warpla._formats import Parts, parts_of
 from warpla._linear import Apply, Linear
+from warpla._shortcut import shortcut_for
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -22,23 +24,45 @@ class SparseMatrix(Linear):
     `a` is a SciPy, CuPy or PyTorch matrix, or a dense array. Entries may be in any order, and
     duplicates are summed. `device` is "auto", "cpu", "cuda" or "cuda:N".
 
-    With `prepare=False` it stays in plain CSR, and shares the arrays of `a` where it can. Do not
-    change their indices while it is in use.
+    With `prepare=False` it stays in plain CSR, and if `a` is sorted CSR on that device it shares
+    the arrays. Their values may then change between products, but not their indices.
     """
 
-    def __init__(self, a: Any, *, device: str = "auto", prepare: bool = True) -> None:
-        self._adopt(native_matrix(a, device), prepare)
+    #: The caller's values, if a plain matrix may share them on a GPU.
+    _shared: Array | None = None
 
-    def _adopt(self, native: _core.Matrix, prepare: bool) -> None:
-        self._native = native.prepared() if prepare else native
+    def __init__(self, a: Any, *, device: str = "auto", prepare: bool = True) -> None:
+        if isinstance(a, SparseMatrix):
+            self._adopt(native_matrix(a, device), prepare or a._is_prepared, a._data_shape)
+            self._shared = None if prepare else a._shared
+        else:
+            parts = a if isinstance(a, Parts) else parts_of(a)
+            self._adopt(parts.assemble(str(device)), prepare, np.shape(parts.values))
+            self._shared = None if prepare else self._if_on_device(wrap(parts.values, "the matrix"))
+
+    def _adopt(self, native: _core.Matrix, prepare: bool, data_shape: tuple[int, ...]) -> None:
+        self._is_prepared, self._data_shape = prepare, tuple(data_shape)
+        self._shortcuts: dict[type, _core.Shortcut | None] = {}
+        self._set_native(native.prepared() if prepare else native)
+
+    def _set_native(self, native: _core.Matrix) -> None:
+        self._native = native
         self._wider: dict[DType, _core.Matrix] = {}
-        self._transposes: dict[bool, SparseMatrix] = {}
-        self._is_prepared = prepare
+        self._transposes: dict[bool, tuple[SparseMatrix, _core.Matrix]] = {}
+
+    def _if_on_device(self, values: Array) -> Array | None:
+        return values if values.device == self.device != "cpu" else None
+
+    def _current(self) -> _core.Matrix:
+        """The native matrix, ready for warpla's own stream once the caller's writes have run."""
+        if self._shared:
+            self._shared.acquire()
+        return self._native
 
     @classmethod
     def _of(cls, native: _core.Matrix, prepare: bool = True) -> SparseMatrix:
         matrix = cls.__new__(cls)
-        matrix._adopt(native, prepare)
+        matrix._adopt(native, prepare, (native.nnz,))
         return matrix
 
     @classmethod
@@ -54,7 +78,38 @@ class SparseMatrix(Linear):
     ) -> SparseMatrix:
         """From CSR arrays of any library, with SciPy's meaning."""
         parts = Parts("csr", _checks.shape(shape), indptr, indices, data)
-        return cls._of(parts.assemble(str(device)), prepare)
+        return cls(parts, device=device, prepare=prepare)
+
+    @classmethod
+    def from_bsr(
+        cls,
+        data: Any,
+        indices: Any,
+        indptr: Any,
+        *,
+        shape: tuple[int, int],
+        device: str = "auto",
+        prepare: bool = True,
+    ) -> SparseMatrix:
+        """From BSR arrays of any library, with SciPy's meaning: `data[k]` is a dense block."""
+        parts = Parts("bsr", _checks.shape(shape), indptr, indices, data)
+        return cls(parts, device=device, prepare=prepare)
+
+    def update_values(self, data: Any) -> None:
+        """Replace the values and keep the pattern, which is much cheaper than a new matrix.
+
+        `data` has the shape and order of the CSR, CSC, BSR or COO data that the matrix was built
+        from, or else of `to_scipy().data`. It is converted to the matrix's type. Solvers,
+        preconditioners and transposes that exist already keep the old values. A plain matrix may
+        share `data` from now on.
+        """
+        values = wrap(data, "data")
+        if values.shape != self._data_shape:
+            raise InputError(f"data must have the shape {self._data_shape}, not {values.shape}")
+        if scalar_type(values.dtype, "data").kind == "c" and self.dtype.kind != "c":
+            raise InputTypeError(f"data is complex, but the matrix is {self.dtype}")
+        self._set_native(self._native.with_values(values.tensor(self.dtype)))
+        self._shared = None if self._is_prepared else self._if_on_device(values)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,25 +131,25 @@ class SparseMatrix(Linear):
 
     @property
     def nbytes(self) -> int:
-        """The memory that it takes on its device."""
+        """The memory that its entries take on its device."""
         return self._native.nbytes
 
     def to_scipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_array`, with sorted rows."""
-        return to_scipy(self._native)
+        return to_scipy(self._current())
 
     def _as_type(self, dtype: DType) -> _core.Matrix:
         if dtype == self.dtype:
-            return self._native
+            return self._current()
         if dtype in self._wider:
             return self._wider[dtype]
-        wider = _host_parts(self._native).assemble(self.device, dtype)
+        wider = _host_parts(self._current()).assemble(self.device, dtype)
         # The caller may change the values of a plain matrix, so a copy of one is not kept.
         return self._wider.setdefault(dtype, wider.prepared()) if self._is_prepared else wider
 
     @property
     def T(self) -> SparseMatrix:
-        """The transpose. It is a copy, which a prepared matrix builds once and keeps."""
+        """The transpose. It is a copy, which is built on first use and kept."""
         return self._transposed(conjugate=False)
 
     @property
@@ -103,26 +158,53 @@ class SparseMatrix(Linear):
         return self._transposed(conjugate=self.dtype.kind == "c")
 
     def _transposed(self, conjugate: bool) -> SparseMatrix:
-        if conjugate in self._transposes:
-            return self._transposes[conjugate]
-        matrix = SparseMatrix._of(self._native.transposed(conjugate), prepare=False)
+        kept = self._transposes.get(conjugate)
+        # The values of a plain matrix may have changed, and so may those of the copy.
+        if kept and self._is_prepared and kept[0]._native is kept[1]:
+            return kept[0]
+        matrix = SparseMatrix._of(self._current().transposed(conjugate), prepare=False)
         matrix._is_prepared = self._is_prepared
-        return self._transposes.setdefault(conjugate, matrix) if self._is_prepared else matrix
+        self._transposes[conjugate] = matrix, matrix._native
+        return matrix
 
     def matvec(self, x: Any, *, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
         """`alpha * A @ x + beta * out`, in `out` or else as an array like `x` on its device.
 
-        With `beta=0`, whatever `out` held is ignored, even NaN.
+        `x` is a vector, or several as the columns of a matrix. With `beta=0`, whatever `out` held
+        is ignored, even NaN.
         """
-        a, b = _checks.parts(alpha, "alpha"), _checks.parts(beta, "beta")
-        if any(b) and out is None:
+        shortcut = self._shortcuts.get(type(x))
+        if shortcut and type(alpha) is type(beta) is int and alpha == 1 and not beta:
+            y = self._native.multiply_directly(shortcut, None, x, out)
+            if y is not None:
+                return y
+        return self._any_product(
+            x, out, (_checks.parts(alpha, "alpha"), _checks.parts(beta, "beta"))
+        )
+
+    def _any_product(self, x: Any, out: Any, factors: _core._Factors) -> Any:
+        a, b = factors
+        if out is None and any(b):
             raise InputError("beta multiplies out, which was not given")
-        at_least = np.promote_types(self.dtype, np.complex64) if a[1] or b[1] else self.dtype
+        dtype, kind = self.dtype, type(x)
+        at_least = np.promote_types(dtype, np.complex64) if a[1] or b[1] else dtype
+        if kind not in self._shortcuts:
+            self._shortcuts[kind] = shortcut_for(kind, dtype, self.device)
+        if (shortcut := self._shortcuts[kind]) and at_least == dtype:
+            y = self._native.multiply_directly(shortcut, factors, x, out)
+            if y is not None:
+                return y
 
         def applier(dtype: DType) -> Apply:
-            return lambda x, y: self._as_type(dtype).multiply_add(a, x, b, y)
+            return functools.partial(self._as_type(dtype).multiply_add, factors)
 
-        return self._product(x, out, at_least, applier, adds=any(b))
+        vectors = wrap_vectors(x, "x", self.shape[1], count=None)
+        y = self._product(vectors, out, at_least, applier, adds=any(b))
+        if self._shared:
+            self._shared.release()
+        return y
+
+    __matmul__ = matvec
 
     def rmatvec(self, x: Any, *, out: Any = None) -> Any:
         """`A.H @ x`, under SciPy's name for it."""

@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from warpla import _checks, _core
-from warpla._arrays import Array, DType, scalar_type, wrap_vector
+from warpla._arrays import Array, DType, scalar_type, wrap_vectors
 from warpla._errors import InputTypeError
 from warpla._linear import Destination
 
@@ -38,7 +38,7 @@ class UserOperator:
         with argument.filling() as target:
             target.copy_from(x)
         name = f"the result of {self._name}.matvec"
-        image = wrap_vector(self._operator.matvec(argument.result), name, self.shape[0])
+        image = wrap_vectors(self._operator.matvec(argument.result), name, self.shape[0])
         if scalar_type(image.dtype, name).kind == "c" and dtype.kind != "c":
             raise InputTypeError(f"{name} is complex, but its dtype says {self.dtype}")
         y.copy_from(image.tensor(dtype))

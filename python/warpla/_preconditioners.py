@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import DType, host_tensor
+from warpla._arrays import DType, host_tensor, wrap_vectors
 from warpla._errors import InputError
 from warpla._linear import Apply, Linear, widened
 from warpla._matrix import native_matrix, to_scipy
@@ -69,7 +69,7 @@ class Preconditioner(Linear):
 
     def matvec(self, x: Any, *, out: Any = None) -> Any:
         """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`."""
-        return self._product(x, out, self.dtype, self._applier)
+        return self._product(wrap_vectors(x, "x", self.shape[1]), out, self.dtype, self._applier)
 
     def _applier(self, dtype: DType) -> Apply:
         apply = self._native.apply

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import Array, DType, scalar_type, wrap, wrap_vector
+from warpla._arrays import Array, DType, scalar_type, wrap, wrap_vectors
 from warpla._errors import ConvergenceError, InputTypeError
 from warpla._formats import has_entries
 from warpla._linear import Destination, widened
@@ -195,8 +195,8 @@ class _Setups:
         if isinstance(self._a, SparseMatrix) and self._a.shape[0] != self._a.shape[1]:
             self._native(self._dtype, self._a.device)  # raises the better message
         rows = self._a.shape[0]
-        vector = wrap_vector(b, "b", rows)
-        guess = None if x0 is None else wrap_vector(x0, "x0", rows)
+        vector = wrap_vectors(b, "b", rows)
+        guess = None if x0 is None else wrap_vectors(x0, "x0", rows)
         dtype = np.promote_types(self._dtype, scalar_type(vector.dtype, "b"))
         if guess is not None and scalar_type(guess.dtype, "x0").kind == "c":
             dtype = np.promote_types(dtype, np.complex64)

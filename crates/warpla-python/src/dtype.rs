@@ -45,6 +45,11 @@ impl Erased {
         Self { dtype: T::NAME, value: Box::new(value) }
     }
 
+    /// Gives up the value without dropping it.
+    pub fn leak(&mut self) {
+        std::mem::forget(std::mem::replace(&mut self.value, Box::new(())));
+    }
+
     pub fn get<V: Any>(&self) -> PyResult<&V> {
         self.value
             .downcast_ref()

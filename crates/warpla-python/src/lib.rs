@@ -7,6 +7,7 @@ mod dtype;
 mod errors;
 mod matrix;
 mod preconditioner;
+mod shortcut;
 mod solver;
 mod tensor;
 
@@ -76,7 +77,7 @@ mod _core {
     use super::{
         add_nvrtc_folder, choose_device, devices, matrix::Matrix, order_streams,
         preconditioner::Callable, preconditioner::Preconditioner, release_memory, run_command,
-        solver::Solver, stream, synchronize, tensor::Tensor,
+        shortcut::Shortcut, solver::Solver, stream, synchronize, tensor::Tensor,
     };
 
     #[pymodule_export]

@@ -1,14 +1,19 @@
 //! Sparse matrices.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
 use warpla::io::{self, Reader, WriteOptions};
-use warpla::{Array, Complex64, Device, DeviceChoice, Index, Scalar, SparseMatrix, gallery};
+use warpla::{
+    Array, Complex64, Device, DeviceChoice, Index, Scalar, SparseMatrix, gallery, interop,
+};
 
 use crate::dtype::{Erased, with_index, with_scalar};
-use crate::errors::native;
+use crate::errors::{native, raise};
 use crate::open;
+use crate::shortcut::Shortcut;
 use crate::tensor::Tensor;
 
 #[pyclass(frozen, module = "warpla._core")]
@@ -20,43 +25,64 @@ pub struct Matrix {
     nnz: usize,
     #[pyo3(get)]
     nbytes: usize,
-    #[pyo3(get)]
-    device: String,
+    device: Device,
+    ran_on_callers_stream: AtomicBool,
+}
+
+impl Drop for Matrix {
+    fn drop(&mut self) {
+        // Its memory is freed in the order of warpla's own stream, which knows of no other.
+        let wait = |py: Python| py.detach(|| interop::synchronize_all_streams(self.device));
+        let may_be_in_use = self.device != Device::CPU && self.ran_on_callers_stream.load(Relaxed);
+        if may_be_in_use && !matches!(Python::try_attach(wait), Some(Ok(()))) {
+            self.inner.leak();
+        }
+    }
 }
 
 impl Matrix {
-    pub fn new<T: Scalar>(a: SparseMatrix<T>) -> Self {
-        let (shape, nnz, nbytes, device) = (a.shape(), a.nnz(), a.bytes(), a.device().to_string());
-        Self { inner: Erased::new::<T>(a), shape, nnz, nbytes, device }
+    /// Waits until it is built, so that any stream may use it and the caller may free its arrays.
+    pub fn new<T: Scalar>(a: SparseMatrix<T>) -> warpla::Result<Self> {
+        let (shape, nnz, nbytes, device) = (a.shape(), a.nnz(), a.bytes(), a.device());
+        device.synchronize()?;
+        let (inner, ran_on_callers_stream) = (Erased::new::<T>(a), false.into());
+        Ok(Self { inner, shape, nnz, nbytes, device, ran_on_callers_stream })
     }
 
     /// Moves a matrix to where a job of its size should run.
     fn placed<T: Scalar>(a: SparseMatrix<T>, choice: DeviceChoice) -> warpla::Result<Self> {
-        a.to_device(choice.resolve(a.device(), a.nnz())?).map(Self::new)
+        a.to_device(choice.resolve(a.device(), a.nnz())?).and_then(Self::new)
     }
 }
 
-fn assemble<T: Scalar, I: Index>(
+/// α and β, each as its real and imaginary parts.
+type Factors = ((f64, f64), (f64, f64));
+
+fn scalars<T: Scalar>((alpha, beta): Factors) -> [T; 2] {
+    [alpha, beta].map(|(re, im)| T::from_parts(re, im))
+}
+
+fn assemble<T: Scalar, O: Index, I: Index>(
     format: &str,
     shape: (usize, usize),
-    [outer, inner, values]: [&Tensor; 3],
+    [outer, inner, given]: [&Tensor; 3],
     device: Device,
 ) -> warpla::Result<Matrix> {
-    let (outer, inner) = (outer.array::<I>(outer.dtype)?, inner.array::<I>(outer.dtype)?);
-    let values: Array<T> = values.scalars()?.into_device(device)?;
-    let a = match format {
-        "csr" => SparseMatrix::from_csr(shape, outer, inner, values),
-        "csc" => SparseMatrix::from_csc(shape, outer, inner, values),
-        _ => SparseMatrix::from_coo(shape, outer, inner, values),
-    };
-    // The caller may free its arrays as soon as this returns.
-    device.synchronize()?;
-    a.map(Matrix::new)
+    let (first, second) = (outer.array::<O>(outer.dtype)?, inner.array::<I>(inner.dtype)?);
+    let values: Array<T> = given.scalars()?.into_device(device)?;
+    Matrix::new(match (format, &given.shape[..]) {
+        ("csr", _) => SparseMatrix::from_csr(shape, first, second, values),
+        ("csc", _) => SparseMatrix::from_csc(shape, first, second, values),
+        ("bsr", &[_, height, width]) => {
+            SparseMatrix::from_bsr(shape, (height, width), first, second, values)
+        }
+        _ => SparseMatrix::from_coo(shape, first, inner.array(outer.dtype)?, values),
+    }?)
 }
 
 #[pymethods]
 impl Matrix {
-    /// `outer` holds the offsets, or for COO the rows.
+    /// `outer` holds the offsets, or for COO the rows, which have the type of the columns.
     #[new]
     fn from_arrays(
         py: Python,
@@ -68,9 +94,9 @@ impl Matrix {
         device: &str,
     ) -> PyResult<Self> {
         let (arrays, device) = ([outer, inner, values], open(py, device)?);
-        with_scalar!(values.dtype, T => with_index!(outer.dtype, I => {
-            native(py, || assemble::<T, I>(format, shape, arrays, device))
-        }))
+        with_scalar!(values.dtype, T => with_index!(outer.dtype, O => with_index!(inner.dtype, I => {
+            native(py, || assemble::<T, O, I>(format, shape, arrays, device))
+        })))
     }
 
     #[staticmethod]
@@ -96,14 +122,15 @@ impl Matrix {
         self.inner.dtype
     }
 
+    #[getter(device)]
+    fn device_name(&self) -> String {
+        self.device.to_string()
+    }
+
     fn prepared(&self, py: Python) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || {
-                let prepared = a.prepare()?;
-                a.device().synchronize()?;
-                Ok(Self::new(prepared))
-            })
+            native(py, || Self::new(a.prepare()?))
         })
     }
 
@@ -111,34 +138,74 @@ impl Matrix {
         let device = open(py, device)?;
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || a.to_device(device).map(Self::new))
+            native(py, || Self::new(a.to_device(device)?))
         })
     }
 
     fn transposed(&self, py: Python, conjugate: bool) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
+            native(py, || Self::new(if conjugate { a.adjoint() } else { a.transpose() }?))
+        })
+    }
+
+    fn with_values(&self, py: Python, values: &Tensor) -> PyResult<Self> {
+        with_scalar!(self.inner.dtype, T => {
+            let mut a = self.inner.get::<SparseMatrix<T>>()?.clone();
             native(py, || {
-                let transposed = if conjugate { a.adjoint() } else { a.transpose() }?;
-                a.device().synchronize()?;
-                Ok(Self::new(transposed))
+                a.update_values(values.scalars()?)?;
+                Self::new(a)
             })
         })
     }
 
-    /// y = α A x + β y, with each factor as its real and imaginary parts.
-    fn multiply_add(
-        &self,
-        py: Python,
-        alpha: (f64, f64),
-        x: &Tensor,
-        beta: (f64, f64),
-        y: &Tensor,
-    ) -> PyResult<()> {
+    /// y = α A x + β y, where x is a vector or a matrix.
+    fn multiply_add(&self, py: Python, factors: Factors, x: &Tensor, y: &Tensor) -> PyResult<()> {
         with_scalar!(self.inner.dtype, T => {
             let a = self.inner.get::<SparseMatrix<T>>()?;
-            let [alpha, beta] = [alpha, beta].map(|(re, im)| T::from_parts(re, im));
-            native(py, || a.multiply_add(alpha, x.scalars()?.view(), beta, y.scalars()?.view_mut()))
+            let ([alpha, beta], count) = (scalars(factors), x.shape.get(1).copied().unwrap_or(1));
+            native(py, || {
+                a.multiply_add_many(count, alpha, x.scalars()?.view(), beta, y.scalars()?.view_mut())
+            })
+        })
+    }
+
+    /// The same on the caller's stream, by default with α = 1 and β = 0, into `out` or a new vector.
+    /// Returns `None`, and does nothing, unless the vectors are just what the matrix needs.
+    fn multiply_directly<'py>(
+        &self,
+        shortcut: &Shortcut,
+        factors: Option<Factors>,
+        x: &Bound<'py, PyAny>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, (rows, columns), device) = (x.py(), self.shape, self.device);
+        if rows * columns == 0
+            || out.as_ref().is_some_and(|out| out.get_type_ptr() != x.get_type_ptr())
+        {
+            return Ok(None);
+        }
+        with_scalar!(self.inner.dtype, T => {
+            let (a, size) = (self.inner.get::<SparseMatrix<T>>()?, size_of::<T>());
+            let Some(source) = shortcut.address(x, columns, size)? else { return Ok(None) };
+            let y = out.map_or_else(|| shortcut.empty(py, rows), Ok)?;
+            let Some(target) = shortcut.address(&y, rows, size)? else { return Ok(None) };
+            let overlap = source < target + rows * size && target < source + columns * size;
+            if overlap || source.min(target) == 0 || !(source | target).is_multiple_of(size) {
+                return Ok(None);
+            }
+            let [alpha, beta] = scalars(factors.unwrap_or(((1.0, 0.0), (0.0, 0.0))));
+            let stream = device.cuda_ordinal().map_or(Ok(0), |gpu| shortcut.current_stream(py, gpu))?;
+            self.ran_on_callers_stream.store(true, Relaxed);
+            // SAFETY: both vectors have been checked, and are freed in the order of this stream.
+            // `new` and `drop` wait on behalf of the matrix.
+            let done = py.detach(|| unsafe {
+                let x = Array::from_foreign(device, source as *mut T, columns, ());
+                let mut y = Array::from_foreign(device, target as *mut T, rows, ());
+                let multiply = || a.multiply_add(alpha, x.view(), beta, y.view_mut());
+                interop::on_stream(device, stream, multiply)
+            });
+            done.map(|()| Some(y)).map_err(|error| raise(py, error))
         })
     }
 

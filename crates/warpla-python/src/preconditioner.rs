@@ -82,7 +82,7 @@ impl Preconditioner {
                 };
                 let factors = ilu.factors()?;
                 order.array::<u32>("int32")?.view_mut().copy_from((&factors.order).into())?;
-                Ok((Matrix::new(factors.lower), Matrix::new(factors.upper)))
+                Ok((Matrix::new(factors.lower)?, Matrix::new(factors.upper)?))
             })
         })
     }

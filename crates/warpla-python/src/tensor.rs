@@ -33,9 +33,9 @@ const DEFAULT_STREAM: isize = 1;
 /// Contiguous elements on a device.
 #[pyclass(frozen, module = "warpla._core")]
 pub struct Tensor {
-    address: usize,
+    pub address: usize,
     #[pyo3(get)]
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     #[pyo3(get)]
     pub dtype: &'static str,
     pub device: Device,
@@ -122,7 +122,7 @@ fn is_contiguous(tensor: &TensorRef) -> bool {
 impl Tensor {
     /// Consumes a DLPack capsule, which its producer has ordered with warpla's stream.
     #[new]
-    fn new(py: Python, capsule: &Bound<PyAny>) -> PyResult<Self> {
+    pub fn new(py: Python, capsule: &Bound<PyAny>) -> PyResult<Self> {
         let imported = dlpark::python::from_dlpack(capsule.as_borrowed(), None, None)?;
         let refuse = |why: String| raise(py, Error::InvalidInput(why));
         let tensor = imported.validate().map_err(|error| refuse(error.to_string()))?;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use crate::cuda::{Argument, In, Out};
 use crate::error::require;
@@ -12,7 +13,7 @@ use crate::{Device, Element, Result, cpu};
 /// Elements in one piece of memory on one device.
 pub struct Array<T> {
     span: Span<T>,
-    _owner: Box<dyn Send + Sync>,
+    owner: Arc<dyn Send + Sync>,
 }
 
 /// A shared borrow of an [`Array`] or of a host slice.
@@ -66,11 +67,11 @@ impl<T: Element> Array<T> {
         let Some(gpu) = device.gpu() else { return Ok(cpu::zeros(len)?.into()) };
         if len == 0 {
             let span = Span { start: NonNull::dangling().as_ptr(), len, device };
-            return Ok(Self { span, _owner: Box::new(()) });
+            return Ok(Self { span, owner: Arc::new(()) });
         }
         let allocation = gpu.allocate(len.saturating_mul(size_of::<T>()))?;
         let span = Span { start: allocation.address as *mut T, len, device };
-        Ok(Self { span, _owner: Box::new(allocation) })
+        Ok(Self { span, owner: Arc::new(allocation) })
     }
 
     /// Wraps another library's memory, which `owner` keeps alive.
@@ -86,7 +87,7 @@ impl<T: Element> Array<T> {
         owner: impl Send + Sync + 'static,
     ) -> Self {
         let start = if len == 0 { NonNull::dangling().as_ptr() } else { start };
-        Self { span: Span { start, len, device }, _owner: Box::new(owner) }
+        Self { span: Span { start, len, device }, owner: Arc::new(owner) }
     }
 
     /// The number of elements.
@@ -142,11 +143,16 @@ impl<T: Element> Array<T> {
         self.view().get(index)
     }
 
+    /// A second owner of the same elements. Neither may write them while the other lives.
+    pub(crate) fn share(&self) -> Self {
+        Self { span: self.span, owner: self.owner.clone() }
+    }
+
     /// The same bytes as another type of the same size.
     pub(crate) fn reinterpret<U: Element>(self) -> Array<U> {
         assert!(size_of::<T>() == size_of::<U>() && align_of::<T>() >= align_of::<U>());
         let Span { start, len, device } = self.span;
-        Array { span: Span { start: start.cast(), len, device }, _owner: self._owner }
+        Array { span: Span { start: start.cast(), len, device }, owner: self.owner }
     }
 }
 
@@ -306,7 +312,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
 impl<T: Element> From<Vec<T>> for Array<T> {
     fn from(mut vector: Vec<T>) -> Self {
         let span = Span { start: vector.as_mut_ptr(), len: vector.len(), device: Device::CPU };
-        Self { span, _owner: Box::new(vector) }
+        Self { span, owner: Arc::new(vector) }
     }
 }
 

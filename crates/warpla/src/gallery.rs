@@ -35,7 +35,7 @@ const PROBLEMS: [(&str, Physics, u32, usize); 8] = [
 
 /// Builds a problem such as `poisson3d:100` on the CPU. The same name gives the same matrix.
 pub fn generate<T: Scalar>(name: &str) -> Result<SparseMatrix<T>> {
-    Stencil::parse(name)?.build().map(SparseMatrix::plain)
+    Stencil::parse(name)?.build().and_then(SparseMatrix::plain)
 }
 
 struct Stencil {

@@ -12,6 +12,20 @@ pub fn stream(device: Device) -> Option<usize> {
     device.gpu().map(|gpu| gpu.stream_handle())
 }
 
+/// Runs `work` with this thread's GPU work on the caller's stream, which saves ordering two.
+///
+/// # Safety
+/// `stream` must be a live `CUstream` of this device's primary context, or a default-stream handle.
+/// The matrices that `work` uses must be finished, as after [`Device::synchronize`]. They, and any
+/// array that outlives `work`, must not be dropped until the stream has run it.
+pub unsafe fn on_stream<R>(device: Device, stream: usize, work: impl FnOnce() -> R) -> R {
+    match device.gpu() {
+        // SAFETY: the caller's promise.
+        Some(gpu) => unsafe { gpu.on_stream(stream, work) },
+        None => work(),
+    }
+}
+
 /// Makes later work on stream `later` wait for the work already given to stream `earlier`.
 /// The host does not wait.
 ///

@@ -20,6 +20,7 @@
 mod error;
 mod interrupt;
 mod named;
+mod process;
 mod scalar;
 
 mod cpu;

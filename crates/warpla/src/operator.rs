@@ -78,7 +78,7 @@ pub(crate) struct Foreign<T>(pub Arc<dyn Operator<T>>);
 
 impl<T: Scalar> FusedOperator<T> for Foreign<T> {
     fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
-        apply_checked(&*self.0, x, y, |x, y| self.0.apply(x, y))
+        apply_checked(&*self.0, 1, x, y, |x, y| self.0.apply(x, y))
     }
 
     fn is_native(&self) -> bool {
@@ -86,26 +86,28 @@ impl<T: Scalar> FusedOperator<T> for Foreign<T> {
     }
 }
 
-/// Checks the vectors' lengths, and hands them to `apply` on the operator's device.
+/// Checks the lengths of `count` interleaved vectors, and hands them to `apply` on the operator's device.
 pub(crate) fn apply_checked<T: Scalar>(
     operator: &dyn Operator<T>,
+    count: usize,
     x: View<T>,
     mut y: ViewMut<T>,
     apply: impl FnOnce(View<T>, ViewMut<T>) -> Result<()>,
 ) -> Result<()> {
     let ((rows, columns), device) = (operator.shape(), operator.device());
-    require!(x.len() == columns, "x has {} elements, but the shape is {rows} x {columns}", x.len());
-    require!(
-        y.len() == rows,
-        "the output has {} elements, but the shape is {rows} x {columns}",
-        y.len()
-    );
+    for (name, len, needed) in [("x", x.len(), columns), ("the output", y.len(), rows)] {
+        require!(
+            needed.checked_mul(count) == Some(len),
+            "{name} has {len} elements, but the shape is {rows} x {columns}{}",
+            if count == 1 { String::new() } else { format!(" and there are {count} vectors") }
+        );
+    }
     let moved = (x.device() != device).then(|| x.to_device(device)).transpose()?;
     let x = moved.as_ref().map_or(x, Array::view);
     if y.device() == device {
         return apply(x, y);
     }
-    let mut image = Array::unfilled(device, rows)?;
+    let mut image = Array::unfilled(device, y.len())?;
     apply(x, image.view_mut())?;
     y.copy_from(image.view())
 }

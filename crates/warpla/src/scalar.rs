@@ -83,6 +83,12 @@ pub(crate) trait Math: Scalar {
         self.re().is_finite() && self.im().is_finite()
     }
 
+    /// Unlike `==`, this tells 0 from -0. NaN equals nothing.
+    #[inline(always)]
+    fn is_identical(self, other: Self) -> bool {
+        self == other && bytemuck::bytes_of(&self) == bytemuck::bytes_of(&other)
+    }
+
     /// `self / divisor`, without the overflow of the textbook complex quotient.
     #[inline(always)]
     fn over(self, divisor: Self) -> Self {

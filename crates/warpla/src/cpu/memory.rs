@@ -26,3 +26,27 @@ fn prefer_huge_pages<T>(memory: &mut [T]) {
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_: &mut [T]) {}
+
+/// Asks for an element that will be read soon. It need not exist.
+#[inline(always)]
+pub(crate) fn prefetch<E>(elements: &[E], position: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(elements.as_ptr().wrapping_add(position).cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (elements, position);
+}
+
+/// For a stream that is being read `N` elements at a time. The hardware alone looks too little
+/// ahead for a few cores to use the memory's bandwidth.
+#[inline(always)]
+pub(crate) fn prefetch_ahead<const N: usize, E>(elements: &[E], position: usize) {
+    const AHEAD: usize = 768;
+    const LINE: usize = 64;
+    for offset in (0..N).step_by(LINE / size_of::<E>()) {
+        prefetch(elements, position + AHEAD + offset);
+    }
+}

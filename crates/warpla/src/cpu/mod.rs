@@ -3,14 +3,14 @@
 //! Work is cut into tasks whose sizes depend on the data alone, and results come back in task
 //! order, so that no sum depends on the number of threads.
 
+mod crew;
 mod memory;
 mod pool;
 
 use std::ops::Range;
+use std::sync::Mutex;
 
-use rayon::prelude::*;
-
-pub(crate) use memory::zeros;
+pub(crate) use memory::{prefetch, prefetch_ahead, zeros};
 pub(crate) use pool::{on_pool, threads};
 
 use crate::{Element, Result};
@@ -36,7 +36,13 @@ pub(crate) fn map<I: Send, R: Send>(
     if tasks.len() < 2 {
         return tasks.into_iter().map(run).collect();
     }
-    on_pool(|| tasks.into_par_iter().map(run).collect())
+    // Each task gives way to its result. Only one thread ever takes a given lock.
+    let slots: Vec<_> = tasks.into_iter().map(|task| Mutex::new((Some(task), None))).collect();
+    pool::share_out(slots.len(), &|index| {
+        let (task, result) = &mut *slots[index].lock().expect("no other thread has it");
+        *result = task.take().map(run);
+    });
+    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
 }
 
 /// [`map`] for tasks that return nothing.

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::sync::{PoisonError, RwLock};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// The pool and the process that started it: threads do not survive a `fork`.
@@ -25,8 +26,19 @@ pub(crate) fn on_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     }
 }
 
+/// Calls `work` for each index below `count`, on all threads.
+pub(super) fn share_out(count: usize, work: &(dyn Fn(usize) + Sync)) {
+    if rayon::current_thread_index().is_some() {
+        return (0..count).into_par_iter().for_each(work);
+    }
+    match pool() {
+        Some(pool) => super::crew::run(pool, count, work),
+        None => (0..count).for_each(work),
+    }
+}
+
 fn pool() -> Option<&'static ThreadPool> {
-    let process = std::process::id();
+    let process = crate::process::id();
     if let Some((owner, pool)) = *POOL.read().unwrap_or_else(PoisonError::into_inner)
         && owner == process
     {

@@ -20,16 +20,11 @@ thread_local! {
     static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
 }
 
-fn recording_stream(gpu: &Gpu) -> Option<sys::CUstream> {
+pub(super) fn recording_stream(gpu: &Gpu) -> Option<sys::CUstream> {
     let stream = |slot: &RefCell<Option<Recording>>| {
         slot.borrow().as_ref().filter(|now| now.ordinal == gpu.ordinal).map(|now| now.stream)
     };
     RECORDING.try_with(stream).ok().flatten()
-}
-
-/// The stream that this thread's launches go to.
-pub(super) fn stream(gpu: &Gpu) -> sys::CUstream {
-    recording_stream(gpu).unwrap_or(gpu.stream)
 }
 
 pub(super) fn is_recording(gpu: &Gpu) -> bool {
@@ -71,7 +66,7 @@ impl Graph {
 
     pub fn launch(&mut self) -> Result<()> {
         let _entered = self.gpu.enter()?;
-        call!(cuGraphLaunch(self.executable, self.gpu.stream))
+        call!(cuGraphLaunch(self.executable, self.gpu.stream()))
     }
 }
 

@@ -16,12 +16,12 @@ use crate::{Element, Result};
 
 /// Threads in a warp.
 pub(crate) const WARP: usize = 32;
-/// Threads in every block. Mirrors `prelude.cuh`.
+/// Threads in a block, unless the [`Grid`] says otherwise. Mirrors `prelude.cuh`.
 pub(crate) const BLOCK: usize = 256;
 /// The most blocks of that size that any multiprocessor holds.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
 
-/// A CUDA file and the headers that it may include beside the prelude.
+/// A CUDA file and the headers that it may include, beside theirs and the prelude.
 pub(crate) struct Source {
     pub name: &'static str,
     pub text: &'static str,
@@ -39,7 +39,15 @@ pub(crate) use source;
 impl Source {
     pub(super) fn all_headers(&self) -> Vec<&'static Source> {
         static PRELUDE: [Source; 2] = [source!("prelude.cuh"), source!("scalar.cuh")];
-        PRELUDE.iter().chain(self.headers.iter().copied()).collect()
+        let mut all: Vec<&Source> = PRELUDE.iter().collect();
+        for &header in self.headers {
+            for needed in header.all_headers().into_iter().chain([header]) {
+                if all.iter().all(|known| known.name != needed.name) {
+                    all.push(needed);
+                }
+            }
+        }
+        all
     }
 }
 
@@ -51,6 +59,11 @@ pub(crate) enum Grid {
     /// The same, but no more than run at once. The kernel loops over the rest.
     Resident(usize),
     OneBlock,
+    /// One block on each multiprocessor, of this many threads and bytes of `dynamic_shared`.
+    Wide {
+        threads: usize,
+        shared_bytes: usize,
+    },
 }
 
 /// Something that can be passed to a kernel.
@@ -68,6 +81,21 @@ impl<T: Element> Argument for T {
     }
     fn cuda_type() -> String {
         T::CUDA_TYPE.into()
+    }
+}
+
+/// A number that the kernel is compiled for.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub(crate) struct Constant<const N: usize>(u8);
+
+impl<const N: usize> Argument for Constant<N> {
+    type Raw = Self;
+    fn raw(self) -> Self {
+        self
+    }
+    fn cuda_type() -> String {
+        format!("Constant<{N}>")
     }
 }
 
@@ -108,8 +136,8 @@ macro_rules! tuples {
 }
 tuples!(A B C D E F G H I J K);
 
-/// The source's name, the kernel's name and the arguments' types.
-pub(super) type KernelKey = (&'static str, &'static str, TypeId);
+/// The source's address, the kernel's name and the arguments' types.
+pub(super) type KernelKey = (usize, &'static str, TypeId);
 
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
@@ -126,7 +154,7 @@ impl Gpu {
     /// Enqueues a kernel. The caller has checked that its arrays are on this GPU and long enough.
     pub fn launch<A: Arguments>(
         &self,
-        source: &Source,
+        source: &'static Source,
         name: &'static str,
         grid: Grid,
         arguments: A,
@@ -137,19 +165,20 @@ impl Gpu {
     /// The same for a kernel that calls `follow_previous_kernel`, and so may start before the one
     /// ahead of it has ended. That hides most of a launch's latency.
     ///
-    /// Only a graph does so: its kernels can rely on all set-up being long finished.
+    /// It does so only in a graph or on a lent stream, where all set-up is long finished.
     pub fn launch_early<A: Arguments>(
         &self,
-        source: &Source,
+        source: &'static Source,
         name: &'static str,
         grid: Grid,
         arguments: A,
     ) -> Result<()> {
-        let early = self.hardware.can_launch_early() && graph::is_recording(self);
+        let is_set_up = graph::is_recording(self) || self.lent_stream().is_some();
+        let early = is_set_up && self.hardware.can_launch_early();
         Launch { gpu: self, source, name, grid, early }.with(arguments)
     }
 
-    fn load(&self, source: &Source, expression: &str) -> Result<Kernel> {
+    fn load(&self, source: &Source, expression: &str, grid: Grid) -> Result<Kernel> {
         let key = cache::Key::new(source, expression, &self.compiler.identity());
         let compiled = match key.load() {
             Some(compiled) => compiled,
@@ -163,6 +192,10 @@ impl Gpu {
         let (mut module, mut function, mut blocks) = (null_mut(), null_mut(), 0);
         call!(cuModuleLoadData(&mut module, compiled.cubin.as_ptr().cast()))?;
         call!(cuModuleGetFunction(&mut function, module, compiled.symbol.as_ptr()))?;
+        if let Grid::Wide { .. } = grid {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            call!(cuFuncSetAttribute(function, limit, self.shared_bytes as i32))?;
+        }
         call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, BLOCK as i32, 0))?;
         let blocks = (blocks as usize).clamp(1, BLOCKS_PER_MULTIPROCESSOR);
         Ok(Kernel { function, resident_blocks: blocks * self.multiprocessors })
@@ -194,20 +227,21 @@ impl Launch<'_> {
             return Ok(());
         }
         let _entered = gpu.enter()?;
-        let key = (source.name, name, types);
+        let key = (std::ptr::from_ref(source).addr(), name, types);
         let known = lock(&gpu.kernels).get(&key).copied();
         let Kernel { function, resident_blocks } = match known {
             Some(kernel) => kernel,
             None => {
                 let expression = format!("static_cast<void (*)({})>(&{name})", cuda_types());
-                let kernel = gpu.load(source, &expression)?;
+                let kernel = gpu.load(source, &expression, grid)?;
                 *lock(&gpu.kernels).entry(key).or_insert(kernel)
             }
         };
-        let blocks = match grid {
-            Grid::Threads(threads) => threads.div_ceil(BLOCK),
-            Grid::Resident(threads) => threads.div_ceil(BLOCK).min(resident_blocks),
-            Grid::OneBlock => 1,
+        let (blocks, threads, shared_bytes) = match grid {
+            Grid::Threads(threads) => (threads.div_ceil(BLOCK), BLOCK, 0),
+            Grid::Resident(threads) => (threads.div_ceil(BLOCK).min(resident_blocks), BLOCK, 0),
+            Grid::OneBlock => (1, BLOCK, 0),
+            Grid::Wide { threads, shared_bytes } => (gpu.multiprocessors, threads, shared_bytes),
         };
         let mut start_early = sys::CUlaunchAttribute {
             id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -218,11 +252,11 @@ impl Launch<'_> {
             gridDimX: blocks as u32,
             gridDimY: 1,
             gridDimZ: 1,
-            blockDimX: BLOCK as u32,
+            blockDimX: threads as u32,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: 0,
-            hStream: graph::stream(gpu),
+            sharedMemBytes: shared_bytes as u32,
+            hStream: gpu.work_stream(),
             attrs: &mut start_early,
             numAttrs: early.into(),
         };

@@ -37,7 +37,7 @@ impl Drop for Allocation {
             // A graph fixes its pointers, so it keeps what its recording used.
             graph::keep(Self { ..*self });
         } else if let Ok(_entered) = self.gpu.enter() {
-            let _ = call!(cuMemFreeAsync(self.address, self.gpu.stream));
+            let _ = call!(cuMemFreeAsync(self.address, self.gpu.stream()));
         }
     }
 }
@@ -53,7 +53,7 @@ impl Gpu {
         let mut address = 0;
         // SAFETY: the pool and the stream live as long as the process.
         let status =
-            unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream) };
+            unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream()) };
         if status as u32 == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 {
             return Err(out_of_memory());
         }
@@ -72,21 +72,21 @@ impl Gpu {
     /// `target` must start `bytes` writable bytes on this GPU.
     pub unsafe fn set_bytes(&self, target: u64, value: u8, bytes: usize) -> Result<()> {
         let _entered = self.enter()?;
-        call!(cuMemsetD8Async(target, value, bytes, graph::stream(self)))
+        call!(cuMemsetD8Async(target, value, bytes, self.work_stream()))
     }
 
     /// # Safety
     /// Both addresses must start `bytes` bytes on this GPU, not overlapping.
     pub unsafe fn copy(&self, source: u64, target: u64, bytes: usize) -> Result<()> {
         let _entered = self.enter()?;
-        call!(cuMemcpyDtoDAsync_v2(target, source, bytes, graph::stream(self)))
+        call!(cuMemcpyDtoDAsync_v2(target, source, bytes, self.work_stream()))
     }
 
     /// # Safety
     /// `target` must start `source.len()` writable bytes on this GPU.
     pub unsafe fn upload(&self, source: &[u8], target: u64) -> Result<()> {
         let _entered = self.enter()?;
-        call!(cuMemcpyHtoDAsync_v2(target, source.as_ptr().cast(), source.len(), self.stream))?;
+        call!(cuMemcpyHtoDAsync_v2(target, source.as_ptr().cast(), source.len(), self.stream()))?;
         // A pinned source would still be in use when the borrow ends.
         self.synchronize()
     }
@@ -95,7 +95,12 @@ impl Gpu {
     /// `source` must start `target.len()` bytes on this GPU.
     pub unsafe fn download(&self, source: u64, target: &mut [u8]) -> Result<()> {
         let _entered = self.enter()?;
-        call!(cuMemcpyDtoHAsync_v2(target.as_mut_ptr().cast(), source, target.len(), self.stream))?;
+        call!(cuMemcpyDtoHAsync_v2(
+            target.as_mut_ptr().cast(),
+            source,
+            target.len(),
+            self.stream()
+        ))?;
         self.synchronize()
     }
 }

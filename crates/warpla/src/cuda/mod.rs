@@ -1,7 +1,7 @@
 //! The CUDA layer, and the only importer of `cudarc`.
 //!
-//! The driver and NVRTC are found at run time. All work for one GPU goes to one stream, so the
-//! order of calls is the order of execution.
+//! The driver and NVRTC are found at run time. All work for one GPU goes to one stream, unless a
+//! caller lends its own, so the order of calls is the order of execution.
 
 mod cache;
 mod driver;
@@ -9,6 +9,7 @@ mod graph;
 mod launch;
 mod memory;
 mod nvrtc;
+mod stream;
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
@@ -19,11 +20,11 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use driver::{Entered, call};
 pub(crate) use driver::{Hardware, hardware};
 pub(crate) use graph::Graph;
-pub(crate) use launch::{Argument, BLOCK, Grid, In, Out, Source, WARP, source};
+pub(crate) use launch::{Argument, BLOCK, Constant, Grid, In, Out, Source, WARP, source};
 pub(crate) use memory::Allocation;
 pub use nvrtc::add_nvrtc_folder;
 
-use crate::{Error, Result};
+use crate::{Error, Result, process};
 
 /// Independent thread scheduling, on which the waiting kernels rely, came with Volta.
 const OLDEST_CAPABILITY: u32 = 70;
@@ -34,9 +35,11 @@ pub(crate) struct Gpu {
     pub hardware: Hardware,
     process: u32,
     context: sys::CUcontext,
-    stream: sys::CUstream,
+    own_stream: sys::CUstream,
     pool: sys::CUmemoryPool,
-    multiprocessors: usize,
+    pub multiprocessors: usize,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: usize,
     compiler: nvrtc::Nvrtc,
     kernels: Mutex<HashMap<launch::KernelKey, launch::Kernel>>,
 }
@@ -94,11 +97,14 @@ impl Gpu {
         call!(cuStreamCreate(&mut stream, driver::NON_BLOCKING))?;
         Ok(Self {
             ordinal,
-            process: std::process::id(),
+            process: process::id(),
             context,
-            stream,
+            own_stream: stream,
             pool: memory::create_pool(&hardware)?,
             multiprocessors: hardware.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            shared_bytes: hardware
+                .attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                as usize,
             hardware,
             compiler,
             kernels: Mutex::default(),
@@ -107,7 +113,7 @@ impl Gpu {
 
     /// Makes this GPU current on this thread until the result is dropped.
     fn enter(&self) -> Result<Entered> {
-        if self.process != std::process::id() {
+        if self.process != process::id() {
             return Err(Error::DeviceUnavailable(
                 "CUDA cannot be used after fork: start worker processes with 'spawn'".into(),
             ));
@@ -118,7 +124,7 @@ impl Gpu {
     /// Waits for all work that was given to this GPU's stream.
     pub fn synchronize(&self) -> Result<()> {
         let _entered = self.enter()?;
-        call!(cuStreamSynchronize(self.stream))
+        call!(cuStreamSynchronize(self.stream()))
     }
 
     /// Waits for all work on this GPU, other libraries' included.
@@ -128,7 +134,7 @@ impl Gpu {
     }
 
     pub fn stream_handle(&self) -> usize {
-        self.stream as usize
+        self.stream() as usize
     }
 
     /// Makes later work on `later` wait for the work already given to `earlier`.

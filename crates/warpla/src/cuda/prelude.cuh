@@ -16,6 +16,19 @@ __device__ inline u32 grid_warps() { return gridDim.x * WARPS_PER_BLOCK; }
 __device__ inline u64 global_thread() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }
 __device__ inline u64 grid_threads() { return u64(gridDim.x) * BLOCK; }
 
+// As an argument, it picks the kernel's instance. Mirrors launch.rs.
+template <u32 N> struct Constant {};
+
+// The shared memory that the launch asked for.
+template <typename T> __device__ T* dynamic_shared() {
+#ifdef __CUDA_ARCH__
+  extern __shared__ double2 memory[];
+  return reinterpret_cast<T*>(memory);
+#else
+  return static_cast<T*>(shim::runtime->shared);
+#endif
+}
+
 template <typename T> __device__ T smaller(T a, T b) { return b < a ? b : a; }
 template <typename T> __device__ T larger(T a, T b) { return a < b ? b : a; }
 
@@ -26,7 +39,8 @@ template <typename T> __device__ void exchange(T& a, T& b) {
 }
 
 // The first position in [begin, end) whose element is at least `key`, or `end`.
-template <typename K> __device__ u64 lower_bound(const K* sorted, u64 begin, u64 end, K key) {
+template <typename Sorted, typename K>
+__device__ u64 lower_bound(Sorted sorted, u64 begin, u64 end, K key) {
   while (begin < end) {
     const u64 middle = begin + (end - begin) / 2;
     if (sorted[middle] < key)
@@ -73,6 +87,27 @@ template <typename Word> __device__ void store_shared_word(Word* address, Word v
   *static_cast<volatile Word*>(address) = value;
 }
 
+// Publishes this warp's writes and counts it in. True in the warp that makes `expected`, which then
+// sees the writes of all. The count goes back to zero.
+__device__ inline bool arrives_last(u32* count, u32 expected) {
+  u32 before = 0;
+  __syncwarp();
+  if (lane() == 0) {
+#ifdef __CUDA_ARCH__
+    // Unlike __threadfence, a release leaves the multiprocessor's cache alone.
+    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(count), "r"(expected - 1)
+                 : "memory");
+#else
+    before = *count, *count = (before + 1) % expected;
+#endif
+    if (before == expected - 1) __threadfence();
+  }
+  __syncwarp();
+  return __shfl_sync(ALL_LANES, before, 0) == expected - 1;
+}
+
 // `source` counts modulo the warp.
 template <typename T> __device__ T from_lane(T value, u32 source) {
   return __shfl_sync(ALL_LANES, value, source);
@@ -83,12 +118,15 @@ template <typename R> __device__ Complex<R> from_lane(Complex<R> z, u32 source) 
 
 __device__ inline u32 lanes_where(bool condition) { return __ballot_sync(ALL_LANES, condition); }
 
-// The sum over the warp, the same to the bit in every lane.
-template <typename T> __device__ T warp_sum(T value) {
-  for (u32 distance = WARP / 2; distance > 0; distance /= 2)
+// The sum over the lanes that differ from this one only in the bits from `from` to below `to`,
+// which are powers of two. It is the same to the bit in all of them.
+template <typename T> __device__ T lanes_sum(T value, u32 from, u32 to) {
+  for (u32 distance = to / 2; distance >= from; distance /= 2)
     value += from_lane(value, lane() ^ distance);
   return value;
 }
+
+template <typename T> __device__ T warp_sum(T value) { return lanes_sum(value, 1, WARP); }
 
 __device__ inline u32 warp_min(u32 value) {
 #if __CUDA_ARCH__ >= 800

@@ -67,6 +67,14 @@ template <typename R> __device__ bool is_finite(Complex<R> z) {
   return isfinite(z.re) && isfinite(z.im);
 }
 
+// Unlike ==, this tells 0 from -0. NaN equals nothing.
+template <typename R> __device__ bool is_identical(R x, R y) {
+  return x == y && copysign(1.0, double(x)) == copysign(1.0, double(y));
+}
+template <typename R> __device__ bool is_identical(Complex<R> z, Complex<R> w) {
+  return is_identical(z.re, w.re) && is_identical(z.im, w.im);
+}
+
 // x / divisor, without the overflow of the textbook complex quotient.
 template <typename R> __device__ R over(R x, R divisor) { return x / divisor; }
 template <typename R> __device__ Complex<R> over(Complex<R> z, Complex<R> divisor) {

@@ -34,7 +34,7 @@ pub fn write_matrix<T: Scalar>(
     a: &SparseMatrix<T>,
     options: WriteOptions,
 ) -> Result<()> {
-    market::write_matrix(path.as_ref(), &*a.to_device(Device::CPU)?.csr()?, options)
+    market::write_matrix(path.as_ref(), &a.to_device(Device::CPU)?.csr()?, options)
 }
 
 /// Writes a `.npy`, `.mtx` or `.mtx.gz` file.
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
 
     /// Reads the rest as a matrix on the CPU. Symmetry is expanded, and pattern entries are 1.
     pub fn matrix<T: Scalar>(self) -> Result<SparseMatrix<T>> {
-        self.triplets()?.into_csr().map(SparseMatrix::plain)
+        self.triplets()?.into_csr().and_then(SparseMatrix::plain)
     }
 
     /// Reads the rest as a vector: a single row or column.

@@ -106,6 +106,6 @@ impl<T: Scalar> Operator<T> for Jacobi<T> {
     }
 
     fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
-        apply_checked(self, r, z, |r, z| self.scale(r, z, r, None))
+        apply_checked(self, 1, r, z, |r, z| self.scale(r, z, r, None))
     }
 }

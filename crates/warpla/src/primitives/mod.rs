@@ -22,3 +22,14 @@ pub(crate) fn first_reported(
     launch(&mut first)?;
     Ok(Some(first.get(0)?).filter(|&first| first != u64::MAX).map(|first| first as usize))
 }
+
+/// Runs a kernel that appends to a list by `atomicAdd` to a count. The list is in no fixed order.
+pub(crate) fn all_reported(
+    gpu: &'static Gpu,
+    most: usize,
+    launch: impl FnOnce(&mut Array<u32>, &mut Array<u32>) -> Result<()>,
+) -> Result<Array<u32>> {
+    let (mut list, mut count) = (Array::unfilled(gpu.into(), most)?, Array::zeros(gpu.into(), 1)?);
+    launch(&mut list, &mut count)?;
+    list.view().part(0..count.get(0)? as usize).to_device(gpu.into())
+}

@@ -43,6 +43,16 @@ __global__ void gather(u64 n, const E* x, const Position* positions, E* y) {
   if (const u64 i = global_thread(); i < n) y[i] = x[positions[i]];
 }
 
+template <typename E, typename Position>
+__global__ void scatter(u64 n, const E* x, const Position* positions, E* y) {
+  if (const u64 i = global_thread(); i < n) y[positions[i]] = x[i];
+}
+
+template <typename From, typename To>
+__global__ void convert(u64 n, const From* x, To* y) {
+  if (const u64 i = global_thread(); i < n) y[i] = To(x[i]);
+}
+
 template <typename Position>
 __global__ void count_up(u64 n, Position* y) {
   if (const u64 i = global_thread(); i < n) y[i] = Position(i);

@@ -128,6 +128,35 @@ pub(crate) fn gather<T: Element, P: Element + Into<u64>>(
     Ok(y)
 }
 
+/// `y[positions[i]] = x[i]`, for distinct positions. Here `y` may have any length.
+pub(crate) fn scatter<T: Element, P: Element + Into<u64>>(
+    x: View<T>,
+    positions: View<P>,
+    y: ViewMut<T>,
+) -> Result<()> {
+    if let Some(gpu) = x.device().gpu() {
+        let len = x.len();
+        return gpu.launch(&KERNELS, "scatter", Grid::Threads(len), (len as u64, x, positions, y));
+    }
+    let y = y.host();
+    x.host().iter().zip(positions.host()).for_each(|(&x, &at)| y[at.into() as usize] = x);
+    Ok(())
+}
+
+/// A copy as another type. `cast` must be what C++ does.
+pub(crate) fn convert<A: Element, B: Element>(
+    x: View<A>,
+    cast: impl Fn(A) -> B + Sync,
+) -> Result<Array<B>> {
+    let Some(gpu) = x.device().gpu() else {
+        let x = x.host();
+        return Ok(cpu::tabulate(x.len(), |i| cast(x[i]))?.into());
+    };
+    let mut y = Array::unfilled(x.device(), x.len())?;
+    gpu.launch(&KERNELS, "convert", Grid::Threads(x.len()), (x.len() as u64, x, &mut y))?;
+    Ok(y)
+}
+
 /// `y[i] = i`
 pub(crate) fn count_up<P: Element + TryFrom<usize>>(y: ViewMut<P>) -> Result<()> {
     if let Some(gpu) = y.device().gpu() {

@@ -7,8 +7,7 @@ use crate::error::require;
 use crate::krylov::{Scaling, System};
 use crate::operator::{Foreign, FusedOperator};
 use crate::primitives::vector;
-use crate::sparse::Permutation;
-use crate::sparse::sliced::Sliced;
+use crate::sparse::{Permutation, Storage};
 use crate::{
     Device, Error, Ilu, IluOptions, IluSummary, Jacobi, Operator, Properties, Result, Scalar,
     SparseMatrix,
@@ -55,13 +54,21 @@ impl<T: Scalar> Setup<T> {
             Some(permutation) => {
                 let renumbered = permutation.renumber_matrix(&csr)?;
                 drop(csr);
-                Arc::new(Sliced::new(renumbered.spans(), renumbered.rows())?)
+                Storage::prepared(&renumbered)?
             }
-            None => a.sliced()?,
+            None => {
+                drop(csr);
+                a.prepared_storage()?
+            }
         };
         Ok(Self {
             permutation,
-            ..described.with(matrix, a.shape().0, device, properties.may_be_definite())
+            ..described.with(
+                matrix.into_operator(),
+                a.shape().0,
+                device,
+                properties.may_be_definite(),
+            )
         })
     }
 

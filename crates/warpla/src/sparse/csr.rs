@@ -34,8 +34,14 @@ impl<T: Scalar> Csr<T> {
         self.values.device()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.offsets.bytes() + self.columns.bytes() + self.values.bytes()
+    pub fn share(&self) -> Self {
+        let Self { shape, offsets, columns, values } = self;
+        Self {
+            shape: *shape,
+            offsets: offsets.share(),
+            columns: columns.share(),
+            values: values.share(),
+        }
     }
 
     pub fn to_device(&self, device: Device) -> Result<Self> {

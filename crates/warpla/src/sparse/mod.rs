@@ -2,22 +2,28 @@
 
 pub(crate) mod assemble;
 mod blend;
+mod compensated;
 pub(crate) mod csr;
+mod indices;
 mod permute;
 mod plain;
 mod properties;
 pub(crate) mod sliced;
+mod storage;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use assemble::Major;
+use assemble::{Assembled, EntryOrder, Major};
 use blend::Blend;
 use csr::Csr;
 pub(crate) use permute::Permutation;
+use plain::Plain;
 pub use properties::Properties;
-use sliced::Sliced;
+pub(crate) use storage::Storage;
+use storage::either_form;
 
+use crate::error::require;
 use crate::operator::apply_checked;
 use crate::primitives::vector;
 use crate::{Array, Device, Index, Operator, Result, Scalar, View, ViewMut};
@@ -25,7 +31,7 @@ use crate::{Array, Device, Index, Operator, Result, Scalar, View, ViewMut};
 /// A sparse matrix on one device. Clones share the storage.
 ///
 /// The constructors work on the device that holds the values. They accept entries in any order,
-/// sum duplicates and keep stored zeros. Sorted CSR with 32-bit columns is used without a copy.
+/// sum duplicates and keep stored zeros. Sorted CSR is used without a copy.
 ///
 /// ```
 /// use warpla::SparseMatrix;
@@ -35,12 +41,13 @@ use crate::{Array, Device, Index, Operator, Result, Scalar, View, ViewMut};
 /// # Ok::<(), warpla::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct SparseMatrix<T>(Storage<T>);
-
-#[derive(Clone)]
-enum Storage<T> {
-    Plain(Arc<Csr<T>>),
-    Prepared(Arc<Sliced<T>>),
+pub struct SparseMatrix<T> {
+    storage: Storage<T>,
+    is_prepared: bool,
+    /// Unless the entries were given in the order of CSR.
+    order: Option<Arc<EntryOrder>>,
+    /// The latest transpose, whose pattern serves for the next.
+    transposed: Arc<Mutex<Option<Self>>>,
 }
 
 /// A matrix as CSR arrays on the host, with sorted rows and no duplicates.
@@ -64,7 +71,7 @@ impl<T: Scalar> SparseMatrix<T> {
         values: impl Into<Array<T>>,
     ) -> Result<Self> {
         assemble::from_compressed(Major::Rows, shape, offsets.into(), columns.into(), values.into())
-            .map(Self::plain)
+            .map(Self::assembled)
     }
 
     /// From compressed columns: column `j` holds the entries from `offsets[j]` to `offsets[j + 1]`.
@@ -75,7 +82,25 @@ impl<T: Scalar> SparseMatrix<T> {
         values: impl Into<Array<T>>,
     ) -> Result<Self> {
         assemble::from_compressed(Major::Columns, shape, offsets.into(), rows.into(), values.into())
-            .map(Self::plain)
+            .map(Self::assembled)
+    }
+
+    /// From compressed rows of dense blocks, each of `block_shape` and stored row by row.
+    pub fn from_bsr<O: Index, I: Index>(
+        shape: (usize, usize),
+        block_shape: (usize, usize),
+        offsets: impl Into<Array<O>>,
+        block_columns: impl Into<Array<I>>,
+        values: impl Into<Array<T>>,
+    ) -> Result<Self> {
+        assemble::from_blocks(
+            shape,
+            block_shape,
+            offsets.into(),
+            block_columns.into(),
+            values.into(),
+        )
+        .map(Self::assembled)
     }
 
     /// From a row, a column and a value for each entry.
@@ -86,59 +111,78 @@ impl<T: Scalar> SparseMatrix<T> {
         values: impl Into<Array<T>>,
     ) -> Result<Self> {
         assemble::from_coordinates(shape, rows.into(), columns.into(), values.into())
-            .map(Self::plain)
+            .map(Self::assembled)
     }
 
-    pub(crate) fn plain(csr: Csr<T>) -> Self {
-        Self(Storage::Plain(Arc::new(csr)))
+    fn new(storage: Storage<T>, is_prepared: bool, order: Option<Arc<EntryOrder>>) -> Self {
+        Self { storage, is_prepared, order, transposed: Arc::default() }
+    }
+
+    fn assembled((plain, order): Assembled<T>) -> Self {
+        Self::new(Storage::Plain(Arc::new(plain)), false, order.map(Arc::new))
+    }
+
+    pub(crate) fn plain(csr: Csr<T>) -> Result<Self> {
+        Ok(Self::assembled((Plain::of_csr(csr)?, None)))
     }
 
     /// The same matrix in the format with the fastest product. A solver does this by itself.
     pub fn prepare(&self) -> Result<Self> {
-        Ok(Self(Storage::Prepared(self.sliced()?)))
+        Ok(Self::new(self.prepared_storage()?, true, self.order_on_host()?))
     }
 
     /// The same matrix on a device, for free if it is there already.
     pub fn to_device(&self, device: Device) -> Result<Self> {
-        Ok(match &self.0 {
-            _ if self.device() == device => self.clone(),
-            Storage::Plain(csr) => Self::plain(csr.to_device(device)?),
-            Storage::Prepared(sliced) => {
-                Self(Storage::Prepared(Arc::new(sliced.to_device(device)?)))
-            }
-        })
+        if self.device() == device {
+            return Ok(self.clone());
+        }
+        let moved = self.in_same_format(Self::plain(self.csr()?.to_device(device)?)?)?;
+        Ok(Self { order: self.order_on_host()?, ..moved })
+    }
+
+    fn order_on_host(&self) -> Result<Option<Arc<EntryOrder>>> {
+        self.order.as_ref().map(|order| order.on_host().map(Arc::new)).transpose()
+    }
+
+    /// Replaces the values and keeps the pattern, which is much cheaper than preparing anew.
+    ///
+    /// They come in the order that the constructor was given, duplicates included. For any other
+    /// matrix that is the order of [`to_csr`](Self::to_csr). Clones and solvers keep the old values.
+    pub fn update_values(&mut self, values: impl Into<Array<T>>) -> Result<()> {
+        let values = values.into();
+        let (given, needed) =
+            (values.len(), self.order.as_ref().map_or(self.nnz(), |order| order.given));
+        require!(given == needed, "the matrix was built from {needed} values, not {given}");
+        let (device, was_there) = (self.device(), values.device() == self.device());
+        let values = values.into_device(device)?;
+        // The array may be another library's, and a prepared matrix owns all that it keeps.
+        let must_copy = was_there && self.is_prepared && matches!(self.storage, Storage::Plain(_));
+        self.storage = self.storage.with_values(match &self.order {
+            Some(order) => order.arrange(values.view(), self.nnz())?,
+            None if must_copy => values.view().to_device(device)?,
+            None => values,
+        })?;
+        Ok(())
     }
 
     /// Rows and columns.
     pub fn shape(&self) -> (usize, usize) {
-        match &self.0 {
-            Storage::Plain(csr) => csr.shape,
-            Storage::Prepared(sliced) => sliced.shape,
-        }
+        either_form!(&self.storage, matrix => matrix.shape)
     }
 
     /// Stored entries, zeros included.
     pub fn nnz(&self) -> usize {
-        match &self.0 {
-            Storage::Plain(csr) => csr.nnz(),
-            Storage::Prepared(sliced) => sliced.nnz(),
-        }
+        either_form!(&self.storage, matrix => matrix.nnz())
     }
 
     /// Where the matrix is, and where its products run.
     pub fn device(&self) -> Device {
-        match &self.0 {
-            Storage::Plain(csr) => csr.device(),
-            Storage::Prepared(sliced) => sliced.device(),
-        }
+        either_form!(&self.storage, matrix => matrix.device())
     }
 
-    /// The memory that it takes on its device.
+    /// The memory that its entries take on its device.
     pub fn bytes(&self) -> usize {
-        match &self.0 {
-            Storage::Plain(csr) => csr.bytes(),
-            Storage::Prepared(sliced) => sliced.bytes(),
-        }
+        either_form!(&self.storage, matrix => matrix.bytes())
     }
 
     /// A x, on the device that holds `x`. [`Operator::apply`] writes into your own array instead.
@@ -150,49 +194,73 @@ impl<T: Scalar> SparseMatrix<T> {
     }
 
     /// y = α A x + β y. With β = 0, whatever `y` held is ignored, even NaN.
-    pub fn multiply_add(&self, alpha: T, x: View<T>, beta: T, mut y: ViewMut<T>) -> Result<()> {
+    pub fn multiply_add(&self, alpha: T, x: View<T>, beta: T, y: ViewMut<T>) -> Result<()> {
+        self.multiply_add_many(1, alpha, x, beta, y)
+    }
+
+    /// The same for `count` vectors in one pass over the matrix. They are interleaved, as the
+    /// columns of a row-major matrix: element `i` of vector `j` is `x[i * count + j]`.
+    pub fn multiply_add_many(
+        &self,
+        count: usize,
+        alpha: T,
+        x: View<T>,
+        beta: T,
+        mut y: ViewMut<T>,
+    ) -> Result<()> {
+        require!(count <= assemble::MAX_DIMENSION, "{count} vectors are too many for one product");
         if beta.is_zero() || y.device() == self.device() {
-            return apply_checked(self, x, y, |x, y| match &self.0 {
-                Storage::Plain(csr) => plain::multiply(csr, x, Blend { alpha, beta }, y),
-                Storage::Prepared(sliced) => sliced.multiply(x, Blend { alpha, beta }, y),
+            return apply_checked(self, count, x, y, |x, y| match y.is_empty() {
+                true => Ok(()),
+                false => {
+                    either_form!(&self.storage, a => a.multiply(count, x, Blend { alpha, beta }, y))
+                }
             });
         }
         let mut moved = y.view().to_device(self.device())?;
-        self.multiply_add(alpha, x, beta, moved.view_mut())?;
+        self.multiply_add_many(count, alpha, x, beta, moved.view_mut())?;
         y.copy_from(moved.view())
     }
 
-    /// Aᵀ, as a copy that is prepared if this matrix is. Its products repeat bit for bit.
+    /// Aᵀ, as a copy that is prepared if this matrix is, so that its products repeat bit for bit.
+    ///
+    /// This matrix keeps that copy, and a later call only renews its values.
     pub fn transpose(&self) -> Result<Self> {
-        self.in_same_format(assemble::transpose(&*self.csr()?)?)
+        self.transposed_with(|_| Ok(()))
     }
 
-    /// The conjugate transpose, as a copy that is prepared if this matrix is.
+    /// The same for the conjugate transpose.
     pub fn adjoint(&self) -> Result<Self> {
-        let mut transposed = assemble::transpose(&*self.csr()?)?;
-        vector::conjugate(transposed.values.view_mut())?;
-        self.in_same_format(transposed)
+        self.transposed_with(vector::conjugate)
     }
 
-    fn in_same_format(&self, csr: Csr<T>) -> Result<Self> {
-        match self.0 {
-            Storage::Plain(_) => Ok(Self::plain(csr)),
-            Storage::Prepared(_) => Self::plain(csr).prepare(),
-        }
+    fn transposed_with(&self, change: impl Fn(ViewMut<T>) -> Result<()>) -> Result<Self> {
+        let mut csr = self.csr()?;
+        csr.values = csr.values.view().to_device(self.device())?;
+        change(csr.values.view_mut())?;
+        let slot = || self.transposed.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = slot().clone();
+        let transposed = match kept.filter(|_| self.nnz() <= EntryOrder::MOST_ENTRIES) {
+            Some(mut kept) => kept.update_values(csr.values).map(|()| kept)?,
+            None => self.in_same_format(Self::assembled(assemble::mirrored(csr)?.assemble()?))?,
+        };
+        *slot() = Some(transposed.clone());
+        Ok(Self::new(transposed.storage, self.is_prepared, None))
     }
 
-    /// How a prepared matrix stores its columns: each encoding's name and its number of entries.
+    fn in_same_format(&self, plain: Self) -> Result<Self> {
+        if self.is_prepared { plain.prepare() } else { Ok(plain) }
+    }
+
+    /// How the matrix is stored: each encoding's name and its number of entries.
     /// The names may change between releases.
     pub fn encodings(&self) -> Result<Vec<(&'static str, usize)>> {
-        match &self.0 {
-            Storage::Plain(csr) => Ok(vec![("csr", csr.nnz())]),
-            Storage::Prepared(sliced) => sliced.encodings(),
-        }
+        either_form!(&self.storage, matrix => matrix.encodings())
     }
 
     /// Inspects every entry for symmetry, the diagonal and NaN.
     pub fn properties(&self) -> Result<Properties> {
-        Properties::of(&*self.csr()?)
+        Properties::of(&self.csr()?)
     }
 
     /// Copies the entries to the host.
@@ -202,18 +270,13 @@ impl<T: Scalar> SparseMatrix<T> {
         Ok(CsrArrays { offsets, columns, values: csr.values.to_vec()? })
     }
 
-    pub(crate) fn csr(&self) -> Result<Arc<Csr<T>>> {
-        match &self.0 {
-            Storage::Plain(csr) => Ok(csr.clone()),
-            Storage::Prepared(sliced) => Ok(Arc::new(sliced.to_csr()?)),
-        }
+    /// Its arrays may be shared with this matrix, and must not be written.
+    pub(crate) fn csr(&self) -> Result<Csr<T>> {
+        either_form!(&self.storage, matrix => matrix.to_csr())
     }
 
-    pub(crate) fn sliced(&self) -> Result<Arc<Sliced<T>>> {
-        match &self.0 {
-            Storage::Plain(csr) => Ok(Arc::new(Sliced::new(csr.spans(), csr.shape.1)?)),
-            Storage::Prepared(sliced) => Ok(sliced.clone()),
-        }
+    pub(crate) fn prepared_storage(&self) -> Result<Storage<T>> {
+        if self.is_prepared { Ok(self.storage.clone()) } else { Storage::prepared(&self.csr()?) }
     }
 }
 

@@ -1,7 +1,7 @@
 // A stand-in for NVRTC that compiles a kernel for the host.
 //
-// If WARPLA_TEST_NVRTC names the real library, that must accept the kernel first, and its report
-// of registers and spills is kept beside the result.
+// If WARPLA_TEST_NVRTC names real libraries, with colons between, each must accept the kernel
+// first. The last one's report of registers and spills is kept beside the result.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -32,21 +32,21 @@ std::vector<const char*> pointers(const std::vector<std::string>& strings) {
   return result;
 }
 
-void* open_real_nvrtc() {
-  const char* path = std::getenv("WARPLA_TEST_NVRTC");
-  if (!path) return nullptr;
-  for (const auto& sibling : fs::directory_iterator(fs::path(path).parent_path()))
-    if (sibling.path().filename().string().rfind("libnvrtc-builtins.so", 0) == 0)
-      dlopen(sibling.path().c_str(), RTLD_NOW);
-  void* library = dlopen(path, RTLD_NOW);
-  if (!library) std::abort();
-  return library;
+std::vector<void*> open_real_nvrtcs() {
+  const char* setting = std::getenv("WARPLA_TEST_NVRTC");
+  std::istringstream paths(setting ? setting : "");
+  std::vector<void*> libraries;
+  for (std::string path; std::getline(paths, path, ':');) {
+    for (const auto& sibling : fs::directory_iterator(fs::path(path).parent_path()))
+      if (sibling.path().filename().string().rfind("libnvrtc-builtins.so", 0) == 0)
+        dlopen(sibling.path().c_str(), RTLD_NOW);
+    if (!libraries.emplace_back(dlopen(path.c_str(), RTLD_NOW))) std::abort();
+  }
+  return libraries;
 }
 
-bool real_nvrtc_accepts(Program& program, std::vector<const char*> options) {
-  static void* const library = open_real_nvrtc();
-  if (!library) return true;
-  const auto call = [](const char* name, auto... arguments) {
+bool real_nvrtc_accepts(void* library, Program& program, std::vector<const char*> options) {
+  const auto call = [=](const char* name, auto... arguments) {
     return reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(library, name))(arguments...);
   };
   // A file is compiled for one kernel at a time, which leaves constants of the others unused (177).
@@ -68,7 +68,7 @@ bool real_nvrtc_accepts(Program& program, std::vector<const char*> options) {
 
 bool host_compiler_accepts(Program& program) {
   Dl_info self;
-  dladdr(reinterpret_cast<void*>(open_real_nvrtc), &self);
+  dladdr(reinterpret_cast<void*>(open_real_nvrtcs), &self);
   std::string folder = fs::absolute(self.dli_fname).parent_path() / "kernel-XXXXXX";
   if (!mkdtemp(folder.data())) return false;
 
@@ -118,9 +118,11 @@ Status nvrtcAddNameExpression(Program* program, const char* expression) {
 }
 
 Status nvrtcCompileProgram(Program* program, int count, const char** options) {
-  return real_nvrtc_accepts(*program, {options, options + count}) && host_compiler_accepts(*program)
-             ? SUCCESS
-             : COMPILATION_FAILED;
+  static const std::vector<void*> libraries = open_real_nvrtcs();
+  for (void* library : libraries)
+    if (!real_nvrtc_accepts(library, *program, {options, options + count}))
+      return COMPILATION_FAILED;
+  return host_compiler_accepts(*program) ? SUCCESS : COMPILATION_FAILED;
 }
 
 Status nvrtcGetLoweredName(Program*, const char*, const char** name) {

@@ -73,6 +73,7 @@ template <typename T> T __ldcs(const T* address) {
 
 inline double __dmul_rn(double a, double b) { return a * b; }
 
+inline void __threadfence() {}
 inline void __syncthreads() { shim::runtime->barrier(); }
 inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
 

@@ -37,6 +37,9 @@ struct Stream {
   Graph* capture = nullptr;
 };
 
+// As on Turing, which has the least.
+constexpr unsigned SHARED_BYTES = 64 << 10;
+
 std::mutex machine;
 std::map<char*, size_t> allocations;
 size_t bytes_in_use;
@@ -61,16 +64,19 @@ bool is_allocated(const char* start, size_t bytes) {
   return start + bytes <= first + size;
 }
 
+// The default stream is null.
+bool is_capturing(const Stream* stream) { return stream && stream->capture; }
+
 Status submit(Stream* stream, Work work) {
   if (context_depth == 0) return INVALID_CONTEXT;
-  if (stream->capture) return stream->capture->push_back(std::move(work)), SUCCESS;
+  if (is_capturing(stream)) return stream->capture->push_back(std::move(work)), SUCCESS;
   const std::lock_guard lock(machine);
   return work();
 }
 
 Status copy(Stream* stream, char* target, bool target_on_device, const char* source,
             bool source_on_device, size_t bytes) {
-  if (stream->capture && !(target_on_device && source_on_device)) return WHILE_CAPTURING;
+  if (is_capturing(stream) && !(target_on_device && source_on_device)) return WHILE_CAPTURING;
   return submit(stream, [=] {
     if (is_allocated(target, bytes) != target_on_device ||
         is_allocated(source, bytes) != source_on_device)
@@ -109,12 +115,13 @@ Status cuDeviceGetName(char* name, int size, int) {
 Status cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = total_memory(), SUCCESS; }
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
-  enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
+  enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, SHARED_PER_BLOCK = 97 };
   switch (attribute) {
     // Few, so that small inputs make resident kernels loop.
     case MULTIPROCESSORS: return *value = 2, SUCCESS;
     case MAJOR: return *value = setting("SHIM_CAPABILITY", 90) / 10, SUCCESS;
     case MINOR: return *value = setting("SHIM_CAPABILITY", 90) % 10, SUCCESS;
+    case SHARED_PER_BLOCK: return *value = SHARED_BYTES, SUCCESS;
     default: return INVALID_VALUE;
   }
 }
@@ -129,7 +136,15 @@ Status cuCtxSynchronize() { return SUCCESS; }
 
 Status cuStreamCreate(Stream** stream, unsigned) { return *stream = new Stream, SUCCESS; }
 Status cuStreamDestroy_v2(Stream* stream) { return delete stream, SUCCESS; }
-Status cuStreamSynchronize(Stream* stream) { return stream->capture ? WHILE_CAPTURING : SUCCESS; }
+Status cuStreamSynchronize(Stream* stream) {
+  return is_capturing(stream) ? WHILE_CAPTURING : SUCCESS;
+}
+Status cuStreamIsCapturing(Stream* stream, int* status) {
+  return *status = is_capturing(stream), SUCCESS;
+}
+Status cuStreamGetId(Stream* stream, unsigned long long* id) {
+  return *id = reinterpret_cast<unsigned long long>(stream), SUCCESS;
+}
 Status cuStreamWaitEvent(void*, void*, unsigned) { return SUCCESS; }
 Status cuEventCreate(void** event, unsigned) { return *event = &machine, SUCCESS; }
 Status cuEventRecord(void*, void*) { return SUCCESS; }
@@ -140,7 +155,7 @@ Status cuMemPoolSetAttribute(void*, int, void*) { return SUCCESS; }
 Status cuMemPoolTrimTo(void*, size_t) { return SUCCESS; }
 
 Status cuMemAllocFromPoolAsync(char** address, size_t bytes, void*, Stream* stream) {
-  if (stream->capture) return WHILE_CAPTURING;
+  if (is_capturing(stream)) return WHILE_CAPTURING;
   return submit(stream, [=] {
     if (bytes_in_use + bytes > total_memory()) return OUT_OF_MEMORY;
     const size_t mapped = whole_pages(bytes);
@@ -190,6 +205,8 @@ Status cuModuleGetFunction(const shim::Entry** entry, void* module, const char* 
   return loaded_kernels.insert((*entry)->description), SUCCESS;
 }
 
+Status cuFuncSetAttribute(void*, int, int) { return SUCCESS; }
+
 Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void*, int, size_t) {
   return *blocks = 1, SUCCESS;
 }
@@ -201,16 +218,19 @@ struct LaunchConfig {
 
 Status cuLaunchKernelEx(const LaunchConfig* config, const shim::Entry* entry, char** arguments,
                         void**) {
-  const unsigned blocks = config->grid[0];
-  if (blocks == 0 || config->block[0] != shim::BLOCK) return INVALID_VALUE;
+  const unsigned blocks = config->grid[0], threads = config->block[0],
+                 shared = config->shared_bytes;
+  if (blocks == 0 || threads % shim::WARP || threads > shim::MOST_THREADS || shared > SHARED_BYTES)
+    return INVALID_VALUE;
   std::vector<std::vector<char>> copies;
   for (unsigned i = 0; i < entry->argument_count; ++i)
     copies.emplace_back(arguments[i], arguments[i] + entry->argument_sizes[i]);
   return submit(config->stream, [=]() mutable {
     std::vector<void*> pointers;
     for (auto& argument : copies) pointers.push_back(argument.data());
-    return shim::Scheduler::instance().run(*entry, blocks, pointers.data()) ? SUCCESS
-                                                                            : LAUNCH_FAILED;
+    return shim::Scheduler::instance().run(*entry, blocks, threads, shared, pointers.data())
+               ? SUCCESS
+               : LAUNCH_FAILED;
   });
 }
 

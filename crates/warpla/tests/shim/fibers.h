@@ -10,7 +10,7 @@
 
 namespace shim {
 
-constexpr unsigned WARP = 32, BLOCK = 256;
+constexpr unsigned WARP = 32, MOST_THREADS = 1024;
 
 class Scheduler {
  public:
@@ -20,7 +20,10 @@ class Scheduler {
   }
 
   // False if some threads wait for others that will never come.
-  bool run(const Entry& entry, unsigned blocks, void** arguments) {
+  bool run(const Entry& entry, unsigned blocks, unsigned threads, unsigned shared_bytes,
+           void** arguments) {
+    std::vector<char> shared;
+    threads_ = threads;
     kernel_ = entry.run, arguments_ = arguments, *entry.runtime = &runtime_;
     runtime_.grid.x = blocks;
     // A missing barrier shows in only one order of threads, so launches take either at random.
@@ -28,6 +31,7 @@ class Scheduler {
     const bool backwards = random_ >> 63;
     for (unsigned block = 0; block < blocks; ++block) {
       runtime_.block.x = backwards ? blocks - 1 - block : block;
+      shared.assign(shared_bytes, char(0xff)), runtime_.shared = shared.data();
       if (!run_block(backwards)) {
         std::fprintf(stderr, "shim: deadlock in block %u of %s\n", runtime_.block.x,
                      entry.description);
@@ -48,7 +52,7 @@ class Scheduler {
 
   struct Fiber {
     jmp_buf context;
-    std::vector<char> stack = std::vector<char>(STACK);
+    std::vector<char> stack;
     bool started = false;
     State state;
     unsigned mask;
@@ -61,23 +65,27 @@ class Scheduler {
   };
 
   bool run_block(bool backwards) {
-    for (Fiber& fiber : fibers_) fiber.state = READY;
+    wake_all();
     for (Warp& warp : warps_) warp.waiting = 0;
     finished_ = at_barrier_ = 0;
-    while (finished_ < BLOCK) {
+    while (finished_ < threads_) {
       bool moved = false;
       // Each warp runs as far ahead as it can, which is the worst case for a missing barrier.
-      for (unsigned first = 0; first < BLOCK; first += WARP)
+      for (unsigned first = 0; first < threads_; first += WARP)
         for (unsigned turn = 0; turn < TURNS && give_turn(first, backwards); ++turn) moved = true;
       if (!moved) return false;
     }
     return true;
   }
 
+  void wake_all() {
+    for (unsigned thread = 0; thread < threads_; ++thread) fibers_[thread].state = READY;
+  }
+
   bool give_turn(unsigned first, bool backwards) {
     bool moved = false;
     for (unsigned position = first; position < first + WARP; ++position) {
-      const unsigned thread = backwards ? BLOCK - 1 - position : position;
+      const unsigned thread = backwards ? threads_ - 1 - position : position;
       if (fibers_[thread].state == READY) resume(thread), moved = true;
     }
     return moved;
@@ -89,7 +97,7 @@ class Scheduler {
     if (_setjmp(home_)) return;
     Fiber& fiber = current();
     if (fiber.started) _longjmp(fiber.context, 1);
-    fiber.started = true;
+    fiber.started = true, fiber.stack.resize(STACK);
     ucontext_t context;
     getcontext(&context);
     context.uc_stack.ss_sp = fiber.stack.data(), context.uc_stack.ss_size = STACK;
@@ -136,20 +144,20 @@ class Scheduler {
   static void barrier() {
     Scheduler& self = instance();
     self.current().state = AT_BARRIER;
-    if (++self.at_barrier_ == BLOCK) {
+    if (++self.at_barrier_ == self.threads_) {
       self.at_barrier_ = 0;
-      for (Fiber& fiber : self.fibers_) fiber.state = READY;
+      self.wake_all();
     }
     self.yield();
   }
 
-  Runtime runtime_{{}, {}, {}, exchange, barrier};
-  Fiber fibers_[BLOCK];
-  Warp warps_[BLOCK / WARP] = {};
+  Runtime runtime_{{}, {}, {}, exchange, barrier, nullptr};
+  Fiber fibers_[MOST_THREADS];
+  Warp warps_[MOST_THREADS / WARP] = {};
   jmp_buf home_;
   void (*kernel_)(void**);
   void** arguments_;
-  unsigned finished_, at_barrier_;
+  unsigned threads_, finished_, at_barrier_;
   unsigned long long random_ = 1;
 };
 

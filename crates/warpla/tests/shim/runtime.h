@@ -12,6 +12,8 @@ struct Runtime {
   // Waits for the lanes in the mask, and returns the value that each of them gave.
   const unsigned long long* (*exchange)(unsigned mask, unsigned long long value);
   void (*barrier)();
+  // The block's dynamic shared memory.
+  void* shared;
 };
 
 struct Entry {

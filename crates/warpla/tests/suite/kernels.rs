@@ -9,11 +9,13 @@ use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
 
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
-use crate::{ilu, matrices, solvers};
+use crate::{ilu, matrices, products, solvers};
 
 fn run_everything<T: Scalar>(device: Device) {
     matrices::check_formats::<T>(device, 1, (300, 1 << 17));
-    matrices::check_transposes_and_blends::<T>(device, 1, (40, 50));
+    matrices::check_transposes::<T>(device, 1, (40, 50));
+    matrices::check_blocks(device);
+    products::run_every_product::<T>(device);
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
     solvers::check_solves::<T>(device, 1, 300, 1);
     let a: SparseMatrix<T> = Entries::dominant(&mut Random(1), 9, 2, 0, false).on(device);

@@ -48,7 +48,16 @@ fn more_than_two_to_the_31_entries() {
     for device in devices() {
         let a = on_host.to_device(device).unwrap();
         assert!(a.multiply(&x).unwrap().to_vec().unwrap() == b);
-        assert!(a.prepare().unwrap().multiply(&x).unwrap().to_vec().unwrap() == b);
+        let mut prepared = a.prepare().unwrap();
+        assert!(prepared.multiply(&x).unwrap().to_vec().unwrap() == b);
+        // With every other row doubled no stencils are left, so the format stores all values.
+        let mut values = on_host.to_csr().unwrap().values;
+        values.chunks_mut(WIDTH).step_by(2).flatten().for_each(|value| *value *= 2.0);
+        prepared.update_values(values).unwrap();
+        assert!(prepared.bytes() > 4 * a.nnz());
+        let y = prepared.multiply(&x).unwrap().to_vec().unwrap();
+        assert!((0..n).all(|row| y[row] == b[row] * [2.0, 1.0][row % 2]));
+        drop(prepared);
         let preconditioner =
             if device == Device::CPU { Preconditioner::jacobi() } else { Preconditioner::auto() };
         let mut solver =
@@ -74,4 +83,23 @@ fn a_basis_of_more_than_two_to_the_31_bytes() {
             Solver::new(&a, &SolveOptions::new().method(method)).unwrap().solve(&b).unwrap();
         assert!(solution.x.to_vec().unwrap().iter().all(|x| (x - 1.0).abs() < 1e-4), "{method}");
     }
+}
+
+#[test]
+#[ignore = "needs a GPU with 64 GB, and as much host memory"]
+fn more_than_two_to_the_31_entries_in_tiles() {
+    assert!(has_real_gpu(), "WARPLA_TEST_GPU is not set");
+    // Full rows, each with its own value. Every sum is a small integer, and so exact.
+    let (rows, width) = (2100, 1 << 20);
+    let offsets: Vec<i64> = (0..=rows).map(|row| (row * width) as i64).collect();
+    let columns = (0..width as i32).collect::<Vec<_>>().repeat(rows);
+    let mut values = Vec::with_capacity(rows * width);
+    (0..rows).for_each(|row| values.resize((row + 1) * width, (row % 7) as f32));
+    let x: Vec<f32> = (0..width).map(|column| (column % 2) as f32).collect();
+    let expected: Vec<f32> = (0..rows).map(|row| (row % 7 * width / 2) as f32).collect();
+
+    let a =
+        SparseMatrix::from_csr((rows, width), offsets, columns, on(devices()[1], values)).unwrap();
+    assert!(a.nnz() > 1 << 31 && a.multiply(&x).unwrap().to_vec().unwrap() == expected);
+    assert!(a.prepare().unwrap().multiply(&x).unwrap().to_vec().unwrap() == expected);
 }

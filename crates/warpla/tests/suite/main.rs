@@ -11,4 +11,5 @@ mod ilu;
 mod kernels;
 mod large;
 mod matrices;
+mod products;
 mod solvers;

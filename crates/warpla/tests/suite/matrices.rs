@@ -1,10 +1,11 @@
-//! Assembly, formats and products.
+//! Assembly, transposes and properties.
 
 use proptest::prelude::*;
-use warpla::{Array, Device, Operator, Scalar, SparseMatrix, gallery};
+use warpla::{Array, Device, Scalar, SparseMatrix, gallery};
 
 use crate::machine::{devices, seeded};
-use crate::reference::{Entries, Random, assert_fails, epsilon, on, wide};
+use crate::products::assert_products;
+use crate::reference::{Entries, Random, assert_fails, on};
 
 /// Bands, local and distant scatter, empty rows and long rows: each picks another encoding.
 fn mixed<T: Scalar>(random: &mut Random, (rows, columns): (usize, usize)) -> Entries<T> {
@@ -47,96 +48,88 @@ fn compress<T: Scalar>(
     )
 }
 
-#[track_caller]
-fn assert_product<T: Scalar>(a: &SparseMatrix<T>, entries: &Entries<T>, x: &[T]) {
-    let poison = T::from_parts(f64::NAN, 0.0);
-    let mut y = on(a.device(), vec![poison; entries.shape.0]);
-    a.apply(x.into(), y.view_mut()).unwrap();
-    for (row, (y, (expected, size))) in
-        y.to_vec().unwrap().into_iter().zip(entries.multiply(x)).enumerate()
-    {
-        let agrees = (wide(y) - expected).norm() <= 64.0 * epsilon::<T>() * size;
-        assert!(
-            agrees || expected.is_nan() && wide(y).is_nan(),
-            "row {row} of {a:?}: {y:?} is not {expected}"
-        );
-    }
-}
-
 pub fn check_formats<T: Scalar>(device: Device, seed: u64, shape: (usize, usize)) {
     let random = &mut Random(seed);
     let entries = mixed::<T>(random, shape);
-    let (merged, mut x) = (entries.merged(), random.vector::<T>(shape.1));
-    if shape.1 > 100 {
-        x[random.below(100)] = T::from_parts(f64::NAN, 0.0);
-    }
+    let merged = entries.merged();
+    let mut renewed = entries.clone();
+    renewed.list.iter_mut().for_each(|entry| entry.2 = random.scalar());
 
-    let csr = |list| {
-        let (offsets, columns, values) = compress(shape.0, list);
-        SparseMatrix::from_csr(shape, offsets, columns, on(device, values)).unwrap()
+    // Each gives a matrix, and its values in the order that it was given them.
+    let csr = |entries: &Entries<T>| {
+        let (offsets, columns, values) = compress(shape.0, entries.list.clone());
+        (SparseMatrix::from_csr(shape, offsets, columns, on(device, values.clone())), values)
     };
-    let (offsets, rows, values) =
-        compress(shape.1, entries.list.iter().map(|&(i, j, value)| (j, i, value)).collect());
-    let csc = SparseMatrix::from_csc(shape, offsets, rows, on(device, values)).unwrap();
-    for a in [entries.on(device), csr(entries.list.clone()), csr(merged.clone()), csc] {
+    let csc = |entries: &Entries<T>| {
+        let mirrored = entries.list.iter().map(|&(i, j, value)| (j, i, value));
+        let (offsets, rows, values) = compress(shape.1, mirrored.collect());
+        (SparseMatrix::from_csc(shape, offsets, rows, on(device, values.clone())), values)
+    };
+    let coo = |entries: &Entries<T>| {
+        (Ok(entries.on(device)), entries.list.iter().map(|entry| entry.2).collect())
+    };
+    for build in [&csr as &dyn Fn(_) -> _, &csc, &coo] {
+        let (a, new_values) = (build(&entries).0.unwrap(), build(&renewed).1);
         assert!(a.device() == device && Entries::of(&a).list == merged);
+        for mut a in [a.prepare().unwrap(), a.to_device(Device::CPU).unwrap(), a] {
+            a.update_values(new_values.clone()).unwrap();
+            assert!(Entries::of(&a).list == renewed.merged());
+        }
     }
 
-    let plain = csr(merged.clone());
+    let plain = entries.on(device);
     let prepared = plain.prepare().unwrap();
-    let prepared_elsewhere =
-        plain.to_device(Device::CPU).unwrap().prepare().unwrap().to_device(device).unwrap();
-    assert_eq!(
-        prepared.bytes(),
-        prepared_elsewhere.bytes(),
-        "the devices chose different encodings"
-    );
-    for a in [plain, prepared.to_device(Device::CPU).unwrap(), prepared, prepared_elsewhere] {
+    let on_cpu = prepared.to_device(Device::CPU).unwrap();
+    for a in [plain, prepared, on_cpu] {
         assert!(a.nnz() == merged.len() && Entries::of(&a).list == merged);
-        assert_product(&a, &entries, &x);
-        assert_eq!(
-            a.encodings().unwrap().iter().map(|(_, entries)| entries).sum::<usize>(),
-            a.nnz()
-        );
+        assert_products(&a, &entries, 1);
     }
 }
 
-pub fn check_transposes_and_blends<T: Scalar>(device: Device, seed: u64, shape: (usize, usize)) {
-    let random = &mut Random(seed);
-    let entries = mixed::<T>(random, shape);
-    let mirrored = |sign: f64| {
+pub fn check_transposes<T: Scalar>(device: Device, seed: u64, shape: (usize, usize)) {
+    let entries = Entries { shape, list: mixed::<T>(&mut Random(seed), shape).merged() };
+    let mirrored = |re: f64, im: f64| {
         let mirror =
-            |(i, j, value): (_, _, T)| (j, i, T::from_parts(value.re(), sign * value.im()));
-        Entries {
-            shape: (shape.1, shape.0),
-            list: entries.merged().into_iter().map(mirror).collect(),
-        }
+            |&(i, j, value): &(_, _, T)| (j, i, T::from_parts(re * value.re(), im * value.im()));
+        Entries { shape: (shape.1, shape.0), list: entries.list.iter().map(mirror).collect() }
     };
-    let (x, before) = (random.vector::<T>(shape.1), random.vector::<T>(shape.0));
-    let (alpha, beta) = (random.scalar::<T>(), random.scalar::<T>());
-    for a in [entries.on(device), entries.on(device).prepare().unwrap()] {
-        assert_product(&a.transpose().unwrap(), &mirrored(1.0), &before);
-        assert_product(&a.adjoint().unwrap(), &mirrored(-1.0), &before);
-        for home in [Device::CPU, device] {
-            let mut y = on(home, before.clone());
-            a.multiply_add(alpha, (&x).into(), beta, y.view_mut()).unwrap();
-            for ((y, &before), (product, size)) in
-                y.to_vec().unwrap().into_iter().zip(&before).zip(entries.multiply(&x))
-            {
-                let expected = wide(alpha) * product + wide(beta) * wide(before);
-                assert!((wide(y) - expected).norm() <= 64.0 * epsilon::<T>() * (size + 1.0));
-            }
-        }
+    for mut a in [entries.on(device), entries.on(device).prepare().unwrap()] {
+        let (transpose, adjoint) = (a.transpose().unwrap(), a.adjoint().unwrap());
+        a.update_values(entries.list.iter().map(|entry| entry.2 + entry.2).collect::<Vec<_>>())
+            .unwrap();
+        assert_products(&a.transpose().unwrap(), &mirrored(2.0, 2.0), 1);
+        assert_products(&transpose, &mirrored(1.0, 1.0), 1);
+        assert_products(&adjoint, &mirrored(1.0, -1.0), 1);
     }
 }
 
 #[test]
-fn transposes_and_scaled_products() {
+fn transposes_follow_new_values_but_old_copies_do_not() {
     for device in devices() {
         for (seed, shape) in [(1, (150, 700)), (2, (300, 20)), (3, (0, 4)), (4, (4, 0))] {
-            for_each_scalar!(check_transposes_and_blends(device, seed, shape));
+            for_each_scalar!(check_transposes(device, seed, shape));
         }
     }
+}
+
+pub fn check_blocks(device: Device) {
+    let bsr = |shape, columns: [i32; 2]| {
+        let values = on(device, (1..=12).map(f64::from).collect());
+        SparseMatrix::from_bsr(shape, (2, 3), vec![0, 0, 2], columns.to_vec(), values)
+    };
+    let mut a = bsr((4, 6), [1, 0]).unwrap();
+    let rows = [7., 8., 9., 1., 2., 3., 10., 11., 12., 4., 5., 6.];
+    let csr = a.to_csr().unwrap();
+    assert_eq!((csr.offsets, csr.values), (vec![0, 0, 0, 6, 12], rows.to_vec()));
+    a.update_values((1..=12).map(|value| f64::from(-value)).collect::<Vec<_>>()).unwrap();
+    assert_eq!(a.to_csr().unwrap().values, rows.map(|value| -value));
+    assert_fails(bsr((4, 6), [2, 0]), &["block column index 2", "block row 1"]);
+    assert_fails(bsr((4, 7), [1, 0]), &["4 x 7", "blocks of 2 x 3"]);
+}
+
+#[test]
+fn blocks_are_given_row_by_row() {
+    devices().into_iter().for_each(check_blocks);
 }
 
 proptest! {
@@ -171,6 +164,10 @@ fn a_stencil_stores_almost_no_indices() {
     let a = gallery::generate::<f64>("diffusion3d:40").unwrap().prepare().unwrap();
     assert!((a.bytes() as f64) < 8.5 * a.nnz() as f64, "{} bytes", a.bytes());
     assert_eq!(a.encodings().unwrap(), [("diagonal", a.nnz())]);
+    let constant = gallery::generate::<f64>("poisson3d:40").unwrap().prepare().unwrap();
+    for a in [constant.transpose().unwrap(), constant.transpose().unwrap(), constant] {
+        assert!(a.bytes() < a.nnz(), "{} bytes", a.bytes());
+    }
 }
 
 #[test]
@@ -198,8 +195,6 @@ fn bad_arrays_are_refused_with_the_place() {
             SparseMatrix::from_coo((2, 2), vec![0u32, 2], vec![0, 0], on(device, vec![1.0; 2]));
         assert_fails(coo, &["row index 2", "entry 1"]);
 
-        let a = csr(&[0, 1, 3], &[2, 0, 1]).unwrap();
-        assert_fails(a.multiply(&vec![1.0; 2]), &["x has 2 elements", "2 x 3"]);
         assert_fails(Array::<f64>::zeros(device, 1 << 50), &["out of memory", "9007199254740992"]);
     }
 }

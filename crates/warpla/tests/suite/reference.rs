@@ -139,7 +139,8 @@ impl<T: Scalar> Entries<T> {
     /// A x, and for each row the sum of its terms' magnitudes.
     pub fn multiply(&self, x: &[T]) -> Vec<(Complex64, f64)> {
         let mut y = vec![(Complex64::ZERO, 0.0); self.shape.0];
-        for (row, column, value) in self.merged() {
+        let is_merged = self.list.is_sorted_by(|a, b| (a.0, a.1) < (b.0, b.1));
+        for (row, column, value) in if is_merged { self.list.clone() } else { self.merged() } {
             let term = wide(value) * wide(x[column]);
             y[row] = (y[row].0 + term, y[row].1 + term.norm());
         }

@@ -1,7 +1,7 @@
 //! Colouring on the CPU, in one sequential pass.
 
 use super::Rule;
-use crate::sparse::assemble::transpose;
+use crate::sparse::assemble::mirrored;
 use crate::sparse::csr::Csr;
 use crate::{Array, Result, Scalar, cpu, interrupt};
 
@@ -11,7 +11,7 @@ pub(super) fn colour<T: Scalar>(
     symmetric: bool,
     rule: Rule,
 ) -> Result<(Array<u32>, Vec<u32>)> {
-    let mirror = (!symmetric).then(|| transpose(a)).transpose()?;
+    let mirror = (!symmetric).then(|| mirrored(a.share())?.into_csr()).transpose()?;
     let patterns: Vec<_> = [a].into_iter().chain(&mirror).map(|a| a.spans().host()).collect();
     let mut colours = cpu::zeros::<u32>(a.rows())?;
     // Per colour: its number of rows, and the last row that had a neighbour in it.

@@ -65,5 +65,5 @@ fn with_diagonal<T: Scalar>(
         columns: placed(strict.columns.host()).into(),
         values: scaled.chain((0..place.len()).map(&scale)).collect::<Vec<_>>().into(),
     };
-    triplets.into_csr().map(SparseMatrix::plain)
+    triplets.into_csr().and_then(SparseMatrix::plain)
 }

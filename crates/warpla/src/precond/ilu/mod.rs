@@ -157,7 +157,7 @@ impl<T: Scalar> Operator<T> for Ilu<T> {
     }
 
     fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
-        apply_checked(self, r, z, |r, mut z| {
+        apply_checked(self, 1, r, z, |r, mut z| {
             let Some(permutation) = &self.permutation else { return self.triangles.apply(r, z) };
             let mut solved = Array::unfilled(self.device(), r.len())?;
             permutation.renumber(r, z.view_mut())?;

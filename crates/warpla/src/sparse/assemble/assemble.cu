@@ -1,15 +1,14 @@
 // Checking the caller's indices, and merging sorted entries.
-#include "prelude.cuh"
+#include "indices.cuh"
 
 // Through i64, a negative index becomes a huge one, so one comparison tests both bounds.
 template <typename Index> __device__ u64 as_unsigned(Index index) { return u64(i64(index)); }
 
 template <typename Index>
-__global__ void widen_offsets(u64 count, const Index* offsets, u64 nnz, u64* wide,
-                              u64* first_wrong) {
+__global__ void find_wrong_offset(u64 count, const Index* offsets, u64 nnz, u64* first_wrong) {
   const u64 i = global_thread();
   if (i >= count) return;
-  const u64 offset = wide[i] = as_unsigned(offsets[i]);
+  const u64 offset = as_unsigned(offsets[i]);
   const u64 least = i == count - 1 ? nnz : i == 0 ? 0 : as_unsigned(offsets[i - 1]);
   if (offset < least || offset > (i == 0 ? 0 : nnz)) atomicMin(first_wrong, i);
 }
@@ -23,13 +22,17 @@ __global__ void find_out_of_range(u64 n, const Index* indices, u64 limit, u64* f
   if (mine < n) atomicMin(first, mine);
 }
 
-template <typename Index>
-__global__ void narrow_indices(u64 n, const Index* indices, u32* narrow) {
-  if (const u64 i = global_thread(); i < n) narrow[i] = u32(indices[i]);
+__global__ void spread_blocks(u64 nnz, u32 height, u32 width, const u32* block_rows,
+                              const u32* block_columns, u32* rows, u32* columns) {
+  const u64 entry = global_thread(), block = entry / width / height;
+  if (entry >= nnz) return;
+  rows[entry] = block_rows[block] * height + u32(entry / width % height);
+  columns[entry] = block_columns[block] * width + u32(entry % width);
 }
 
 // All descents less those at the start of a row, so that no thread has to walk a long row.
-__global__ void count_descents_within_rows(u64 rows, const u64* offsets, const u32* columns,
+template <typename Column>
+__global__ void count_descents_within_rows(u64 rows, Indices offsets, const Column* columns,
                                            u64* descents) {
   const u64 nnz = offsets[rows];
   u64 mine = 0;

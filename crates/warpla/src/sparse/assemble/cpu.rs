@@ -5,36 +5,43 @@ use std::ops::Range;
 use super::Triplets;
 use crate::primitives::exclusive_scan;
 use crate::sparse::csr::{Csr, ROWS_PER_TASK};
+use crate::sparse::indices::HostIndices;
 use crate::{Array, Index, Result, Scalar, cpu, interrupt};
 
 /// Each part reads all row indices to pick out its own, so more parts stop paying.
 const MOST_PARTS: usize = 8;
 
-/// The offsets as `u64`, and the first that is wrong.
-pub(super) fn widen_offsets<O: Index>(
-    offsets: &[O],
-    nnz: usize,
-) -> Result<(Array<u64>, Option<usize>)> {
+pub(super) fn first_wrong_offset<O: Index>(offsets: &[O], nnz: usize) -> Option<usize> {
     let (last, nnz) = (offsets.len() - 1, nnz as i128);
-    let wrong = cpu::find(offsets.len(), |i| {
+    cpu::find(offsets.len(), |i| {
         let least = if i == last { nnz } else { offsets[i.saturating_sub(1)].into() };
         !(least..=if i == 0 { 0 } else { nnz }).contains(&offsets[i].into())
             || offsets[i].into() < 0
-    });
-    Ok((cpu::tabulate(offsets.len(), |i| offsets[i].into() as u64)?.into(), wrong))
+    })
 }
 
 pub(super) fn first_out_of_range<I: Index>(indices: &[I], limit: usize) -> Option<usize> {
     cpu::find(indices.len(), |i| indices[i].into() as u64 >= limit as u64)
 }
 
-pub(super) fn narrow<I: Index>(indices: &[I]) -> Result<Array<u32>> {
-    Ok(cpu::tabulate(indices.len(), |i| indices[i].into() as u32)?.into())
+pub(super) fn is_canonical<C: Ord + Sync>(
+    rows: usize,
+    offsets: HostIndices,
+    columns: &[C],
+) -> bool {
+    cpu::find(rows, |row| !columns[offsets.span(row)].is_sorted_by(|a, b| a < b)).is_none()
 }
 
-pub(super) fn is_canonical(offsets: &[u64], columns: &[u32]) -> bool {
-    let ascends = |row: usize| columns[entries(offsets, row..row + 1)].is_sorted_by(|a, b| a < b);
-    cpu::find(offsets.len() - 1, |row| !ascends(row)).is_none()
+/// From each block's row and column to each entry's.
+pub(super) fn spread_blocks(
+    [rows, columns]: &[Array<u32>; 2],
+    (height, width): (usize, usize),
+) -> Result<[Array<u32>; 2]> {
+    let (rows, columns, size) = (rows.host(), columns.host(), height * width);
+    let row = |entry: usize| (rows[entry / size] as usize * height + entry % size / width) as u32;
+    let column = |entry: usize| (columns[entry / size] as usize * width + entry % width) as u32;
+    let nnz = rows.len() * size;
+    Ok([cpu::tabulate(nnz, row)?.into(), cpu::tabulate(nnz, column)?.into()])
 }
 
 pub(super) fn expand(offsets: &[u64], mut segments: &mut [u32]) {
@@ -51,7 +58,7 @@ pub(super) fn sort_and_merge<T: Scalar>(triplets: Triplets<T>) -> Result<Csr<T>>
     let Triplets { shape, rows, columns, values } = triplets;
     let offsets = row_offsets(rows.host(), shape.0)?;
     let by_row = rows.host().is_sorted();
-    if by_row && is_canonical(&offsets, columns.host()) {
+    if by_row && is_canonical(shape.0, HostIndices::Wide(&offsets), columns.host()) {
         return Ok(Csr { shape, offsets: offsets.into(), columns, values });
     }
     interrupt::check()?;
@@ -82,14 +89,14 @@ fn entries(offsets: &[u64], rows: Range<usize>) -> Range<usize> {
     offsets[rows.start] as usize..offsets[rows.end] as usize
 }
 
-fn rows_per_part(rows: usize, entries: usize) -> usize {
+pub(super) fn part_size(rows: usize, entries: usize) -> usize {
     let parts = if entries < 4 * cpu::TASK { 1 } else { cpu::threads().min(MOST_PARTS) };
     rows.div_ceil(parts).max(1)
 }
 
 fn row_offsets(rows: &[u32], row_count: usize) -> Result<Vec<u64>> {
     let mut offsets = cpu::zeros::<u64>(row_count + 1)?;
-    let size = rows_per_part(row_count, rows.len());
+    let size = part_size(row_count, rows.len());
     cpu::for_each(offsets[..row_count].chunks_mut(size).enumerate(), |(part, counts)| {
         for &row in rows {
             if let Some(count) = counts.get_mut((row as usize).wrapping_sub(part * size)) {
@@ -112,7 +119,7 @@ fn group_by_row<T: Scalar>(
     let mut grouped = (cpu::zeros(rows.len())?, cpu::zeros(rows.len())?);
     let mut next = cpu::tabulate(row_count, |row| offsets[row])?;
     let mut rest = (&mut grouped.0[..], &mut grouped.1[..], &mut next[..]);
-    let parts = cpu::ranges(0..row_count, rows_per_part(row_count, rows.len())).map(|part| {
+    let parts = cpu::ranges(0..row_count, part_size(row_count, rows.len())).map(|part| {
         let len = entries(offsets, part.clone()).len();
         let next = cpu::take(&mut rest.2, part.len());
         (part.start, next, cpu::take(&mut rest.0, len), cpu::take(&mut rest.1, len))

@@ -4,22 +4,20 @@ use super::Triplets;
 use crate::cuda::{Gpu, Grid, Source, source};
 use crate::primitives::{bucket_starts, exclusive_scan, first_reported, sort_by_key, vector};
 use crate::sparse::csr::Csr;
+use crate::sparse::indices::{self, Indices};
 use crate::{Array, Index, Result, Scalar};
 
-static KERNELS: Source = source!("assemble.cu");
+static KERNELS: Source = source!("assemble.cu", indices::HEADER);
 
-/// The offsets as `u64`, and the first that is wrong.
-pub(super) fn widen_offsets<O: Index>(
+pub(super) fn first_wrong_offset<O: Index>(
     gpu: &'static Gpu,
     offsets: &Array<O>,
     nnz: usize,
-) -> Result<(Array<u64>, Option<usize>)> {
-    let mut wide = Array::<u64>::unfilled(gpu.into(), offsets.len())?;
-    let wrong = first_reported(gpu, |first| {
-        let arguments = (offsets.len() as u64, offsets, nnz as u64, &mut wide, first);
-        gpu.launch(&KERNELS, "widen_offsets", Grid::Threads(offsets.len()), arguments)
-    })?;
-    Ok((wide, wrong))
+) -> Result<Option<usize>> {
+    first_reported(gpu, |first| {
+        let arguments = (offsets.len() as u64, offsets, nnz as u64, first);
+        gpu.launch(&KERNELS, "find_wrong_offset", Grid::Threads(offsets.len()), arguments)
+    })
 }
 
 pub(super) fn first_out_of_range<I: Index>(
@@ -33,17 +31,25 @@ pub(super) fn first_out_of_range<I: Index>(
     })
 }
 
-pub(super) fn narrow<I: Index>(gpu: &'static Gpu, indices: &Array<I>) -> Result<Array<u32>> {
-    let mut narrow = Array::unfilled(gpu.into(), indices.len())?;
-    let arguments = (indices.len() as u64, indices, &mut narrow);
-    gpu.launch(&KERNELS, "narrow_indices", Grid::Threads(indices.len()), arguments)?;
-    Ok(narrow)
+/// From each block's row and column to each entry's.
+pub(super) fn spread_blocks(
+    gpu: &'static Gpu,
+    [block_rows, block_columns]: &[Array<u32>; 2],
+    (height, width): (usize, usize),
+) -> Result<[Array<u32>; 2]> {
+    let nnz = block_rows.len() * height * width;
+    let (mut rows, mut columns) =
+        (Array::unfilled(gpu.into(), nnz)?, Array::unfilled(gpu.into(), nnz)?);
+    let (height, width) = (height as u32, width as u32);
+    let arguments = (nnz as u64, height, width, block_rows, block_columns, &mut rows, &mut columns);
+    gpu.launch(&KERNELS, "spread_blocks", Grid::Threads(nnz), arguments)?;
+    Ok([rows, columns])
 }
 
-pub(super) fn is_canonical(
+pub(super) fn is_canonical<C: Index>(
     gpu: &'static Gpu,
-    offsets: &Array<u64>,
-    columns: &Array<u32>,
+    offsets: &Indices,
+    columns: &Array<C>,
 ) -> Result<bool> {
     let mut descents = Array::<u64>::zeros(gpu.into(), 1)?;
     let arguments = (offsets.len() as u64 - 1, offsets, columns, &mut descents);

@@ -1,14 +1,19 @@
-//! From the caller's CSR, CSC or COO arrays to canonical CSR, on the device that holds them.
+//! From the caller's CSR, CSC, BSR or COO arrays to canonical CSR, on the device that holds them.
 //!
 //! Indices are checked and narrowed, rows are sorted, and duplicates are summed in the order given.
 
 mod cpu;
 mod cuda;
+mod order;
+
+pub(super) use order::EntryOrder;
 
 use super::csr::{Csr, segment_of};
+use super::indices::{Indices, either_width};
+use super::plain::Plain;
 use crate::error::require;
 use crate::primitives::vector;
-use crate::{Array, Error, Index, Result, Scalar};
+use crate::{Array, Device, Error, Index, Result, Scalar};
 
 /// The most rows or columns. The number of entries has no such limit.
 pub(crate) const MAX_DIMENSION: usize = i32::MAX as usize;
@@ -34,7 +39,17 @@ impl<T: Scalar> Triplets<T> {
             None => cpu::sort_and_merge(self),
         }
     }
+
+    pub(super) fn assemble(self) -> Result<Assembled<T>> {
+        let (rows, columns) = (self.rows.share(), self.columns.share());
+        let csr = self.into_csr()?;
+        let order = EntryOrder::find(&rows, &columns, &csr)?;
+        Ok((Plain::of_csr(csr)?, order))
+    }
 }
+
+/// A matrix, and the order in which its entries were given unless that is its own.
+pub(super) type Assembled<T> = (Plain<T>, Option<EntryOrder>);
 
 pub(crate) fn check_shape((rows, columns): (usize, usize)) -> Result<()> {
     require!(
@@ -50,28 +65,52 @@ pub(super) fn from_compressed<T: Scalar, O: Index, I: Index>(
     offsets: Array<O>,
     indices: Array<I>,
     values: Array<T>,
-) -> Result<Csr<T>> {
+) -> Result<Assembled<T>> {
     check_shape(shape)?;
-    let ((segments, limit), (outer, inner)) = match major {
+    let (counts, axes) = match major {
         Major::Rows => (shape, ("row", "column")),
         Major::Columns => ((shape.1, shape.0), ("column", "row")),
     };
-    let (device, nnz) = (values.device(), values.len());
-    require!(indices.len() == nnz, "there are {nnz} values but {} {inner} indices", indices.len());
-    let (given, needed) = (offsets.len(), segments + 1);
-    require!(given == needed, "{segments} {outer}s need {needed} offsets (indptr), not {given}");
-
-    let offsets = checked_offsets(offsets.into_device(device)?, nnz)?;
-    let indices = checked_indices(indices.into_device(device)?, limit, inner, |entry| {
-        Ok(format!("entry {entry}, in {outer} {}", segment_of(&offsets, entry)?))
-    })?;
+    let (nnz, given) = (values.len(), indices.len());
+    require!(given == nnz, "there are {nnz} values but {given} {} indices", axes.1);
+    let (offsets, indices) = checked_pattern(values.device(), counts, axes, offsets, indices)?;
     if major == Major::Rows && is_canonical(&offsets, &indices)? {
-        return Ok(Csr { shape, offsets, columns: indices, values });
+        return Ok((Plain::new(shape, offsets, indices, values)?, None));
     }
-    let expanded = expand(&offsets, nnz)?;
-    let (rows, columns) =
-        if major == Major::Rows { (expanded, indices) } else { (indices, expanded) };
-    Triplets { shape, rows, columns, values }.into_csr()
+    let (outer, inner) = (expand(&offsets.to_wide()?, nnz)?, indices.to_narrow()?);
+    drop((offsets, indices));
+    let (rows, columns) = if major == Major::Rows { (outer, inner) } else { (inner, outer) };
+    Triplets { shape, rows, columns, values }.assemble()
+}
+
+pub(super) fn from_blocks<T: Scalar, O: Index, I: Index>(
+    shape: (usize, usize),
+    (height, width): (usize, usize),
+    offsets: Array<O>,
+    block_columns: Array<I>,
+    values: Array<T>,
+) -> Result<Assembled<T>> {
+    check_shape(shape)?;
+    check_shape((height, width))?;
+    require!(
+        height * width > 0 && shape.0.is_multiple_of(height) && shape.1.is_multiple_of(width),
+        "the shape {} x {} cannot be cut into blocks of {height} x {width}",
+        shape.0,
+        shape.1
+    );
+    let (device, nnz, blocks) = (values.device(), values.len(), block_columns.len());
+    require!(
+        blocks.checked_mul(height * width) == Some(nnz),
+        "there are {nnz} values but {blocks} blocks of {height} x {width}"
+    );
+    let (counts, axes) = ((shape.0 / height, shape.1 / width), ("block row", "block column"));
+    let (offsets, block_columns) = checked_pattern(device, counts, axes, offsets, block_columns)?;
+    let of_blocks = [expand(&offsets.to_wide()?, blocks)?, block_columns.to_narrow()?];
+    let [rows, columns] = match device.gpu() {
+        Some(gpu) => cuda::spread_blocks(gpu, &of_blocks, (height, width))?,
+        None => cpu::spread_blocks(&of_blocks, (height, width))?,
+    };
+    Triplets { shape, rows, columns, values }.assemble()
 }
 
 pub(super) fn from_coordinates<T: Scalar, I: Index>(
@@ -79,7 +118,7 @@ pub(super) fn from_coordinates<T: Scalar, I: Index>(
     rows: Array<I>,
     columns: Array<I>,
     values: Array<T>,
-) -> Result<Csr<T>> {
+) -> Result<Assembled<T>> {
     check_shape(shape)?;
     let (device, nnz) = (values.device(), values.len());
     require!(
@@ -89,9 +128,9 @@ pub(super) fn from_coordinates<T: Scalar, I: Index>(
         columns.len()
     );
     let place = |entry| Ok(format!("entry {entry}"));
-    let rows = checked_indices(rows.into_device(device)?, shape.0, "row", place)?;
-    let columns = checked_indices(columns.into_device(device)?, shape.1, "column", place)?;
-    Triplets { shape, rows, columns, values }.into_csr()
+    let rows = checked_indices(device, rows, shape.0, "row", place)?.to_narrow()?;
+    let columns = checked_indices(device, columns, shape.1, "column", place)?.to_narrow()?;
+    Triplets { shape, rows, columns, values }.assemble()
 }
 
 /// The square matrix with a stored zero wherever it lacks a diagonal entry.
@@ -110,23 +149,35 @@ pub(crate) fn with_full_diagonal<T: Scalar>(a: &Csr<T>) -> Result<Csr<T>> {
     Triplets { shape: a.shape, rows, columns, values }.into_csr()
 }
 
-pub(crate) fn transpose<T: Scalar>(a: &Csr<T>) -> Result<Csr<T>> {
-    Triplets {
-        shape: (a.shape.1, a.shape.0),
-        rows: a.columns.view().to_device(a.device())?,
-        columns: expand(&a.offsets, a.nnz())?,
-        values: a.values.view().to_device(a.device())?,
-    }
-    .into_csr()
+/// The entries of the transpose.
+pub(crate) fn mirrored<T: Scalar>(a: Csr<T>) -> Result<Triplets<T>> {
+    let (shape, columns) = ((a.shape.1, a.shape.0), expand(&a.offsets, a.nnz())?);
+    Ok(Triplets { shape, rows: a.columns, columns, values: a.values })
 }
 
-fn checked_offsets<O: Index>(offsets: Array<O>, nnz: usize) -> Result<Array<u64>> {
+fn checked_pattern<O: Index, I: Index>(
+    device: Device,
+    (segments, limit): (usize, usize),
+    (outer, inner): (&str, &str),
+    offsets: Array<O>,
+    indices: Array<I>,
+) -> Result<(Indices, Indices)> {
+    let (given, needed) = (offsets.len(), segments + 1);
+    require!(given == needed, "{segments} {outer}s need {needed} offsets (indptr), not {given}");
+    let offsets = checked_offsets(offsets.into_device(device)?, indices.len())?;
+    let indices = checked_indices(device, indices, limit, inner, |entry| {
+        Ok(format!("entry {entry}, in {outer} {}", segment_of(&offsets.to_wide()?, entry)?))
+    })?;
+    Ok((offsets, indices))
+}
+
+fn checked_offsets<O: Index>(offsets: Array<O>, nnz: usize) -> Result<Indices> {
     let last = offsets.len() - 1;
-    let (wide, wrong) = match offsets.device().gpu() {
-        Some(gpu) => cuda::widen_offsets(gpu, &offsets, nnz)?,
-        None => cpu::widen_offsets(offsets.host(), nnz)?,
+    let wrong = match offsets.device().gpu() {
+        Some(gpu) => cuda::first_wrong_offset(gpu, &offsets, nnz)?,
+        None => cpu::first_wrong_offset(offsets.host(), nnz),
     };
-    let Some(at) = wrong else { return Ok(wide) };
+    let Some(at) = wrong else { return Ok(Indices::new(offsets)) };
     let value: i128 = offsets.get(at)?.into();
     Err(Error::InvalidInput(format!(
         "the offsets (indptr) must rise from 0 to the number of entries, {nnz}, but offset {at} \
@@ -134,13 +185,16 @@ fn checked_offsets<O: Index>(offsets: Array<O>, nnz: usize) -> Result<Array<u64>
     )))
 }
 
+/// The indices on `device`. If that takes a copy, it is a narrow one.
 fn checked_indices<I: Index>(
+    device: Device,
     indices: Array<I>,
     limit: usize,
     axis: &str,
     place: impl Fn(usize) -> Result<String>,
-) -> Result<Array<u32>> {
-    let device = indices.device();
+) -> Result<Indices> {
+    let is_copy = indices.device() != device;
+    let indices = indices.into_device(device)?;
     let wrong = match device.gpu() {
         Some(gpu) => cuda::first_out_of_range(gpu, &indices, limit)?,
         None => cpu::first_out_of_range(indices.host(), limit),
@@ -152,18 +206,14 @@ fn checked_indices<I: Index>(
             place(entry)?
         )));
     }
-    match device.gpu() {
-        _ if size_of::<I>() == size_of::<u32>() => Ok(indices.reinterpret()),
-        Some(gpu) => cuda::narrow(gpu, &indices),
-        None => cpu::narrow(indices.host()),
-    }
+    if is_copy { Indices::new(indices).narrowest(limit) } else { Ok(Indices::new(indices)) }
 }
 
-fn is_canonical(offsets: &Array<u64>, columns: &Array<u32>) -> Result<bool> {
-    match offsets.device().gpu() {
+fn is_canonical(offsets: &Indices, columns: &Indices) -> Result<bool> {
+    either_width!(columns, columns => match offsets.device().gpu() {
         Some(gpu) => cuda::is_canonical(gpu, offsets, columns),
-        None => Ok(cpu::is_canonical(offsets.host(), columns.host())),
-    }
+        None => Ok(cpu::is_canonical(offsets.len() - 1, offsets.host(), columns.host())),
+    })
 }
 
 /// Each entry's segment.

@@ -1,69 +1,171 @@
 //! Building slices: plan each one, sum the sizes into offsets, then fill.
 
-use super::{HEADER, SLICE, Slice, Sliced, build_cpu};
+use bytemuck::{Pod, Zeroable};
+
+use super::{HEADER, SLICE, Slice, Sliced, build_cpu, long_rows};
 use crate::cuda::{Grid, Source, source};
 use crate::error::require;
-use crate::primitives::exclusive_scan;
+use crate::primitives::{exclusive_scan, vector};
+use crate::scalar::element;
 use crate::sparse::csr::{self, RowSpans};
-use crate::{Array, Result, Scalar};
+use crate::{Array, Result, Scalar, View};
 
 static KERNELS: Source = source!("build.cu", HEADER, csr::HEADER);
 
-/// What a slice takes up of each array. The order mirrors `build.cu`.
+/// A step takes about as long as this many entries in CSR: a diagonal one, and one with deltas.
+const ENTRIES_PER_STEP: [usize; 2] = [12, 22];
+/// A GPU gets through this many entries while one warp waits for one step.
+const ENTRIES_PER_SERIAL_STEP: usize = 50_000;
+/// This many steps take no longer than a launch.
+const FREE_STEPS: usize = 32;
+
+/// What the builders may do. Mirrors `build.cu`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Rules {
+    /// A row is long above this length, which bounds the serial work in a slice.
+    pub(super) always_long: u32,
+    pub(super) allows_stencils: u32,
+}
+
+element!(Rules => "Rules");
+
+impl Rules {
+    const USUAL: Self = Self { always_long: 256, allows_stencils: 1 };
+
+    /// A product has other slices to get on with, so a large matrix's typical row is never long.
+    pub fn for_products(rows: usize, nnz: usize) -> Self {
+        let typical = (2 * nnz / rows.max(1)).min(nnz / ENTRIES_PER_SERIAL_STEP).min(4096);
+        Self { always_long: Self::USUAL.always_long.max(typical as u32), ..Self::USUAL }
+    }
+
+    pub(super) fn without_stencils(self) -> Self {
+        Self { allows_stencils: 0, ..self }
+    }
+}
+
+/// What is counted for each slice. The order mirrors `build.cu`.
 #[derive(Clone, Copy)]
 pub(super) enum Size {
     Values,
     Words,
     LongRows,
-    Chunks,
     LongEntries,
+    Entries,
+    DiagonalSteps,
+    OtherSteps,
 }
 
-pub(super) const SIZES: usize = 5;
+pub(super) const SIZES: usize = 7;
 
-impl<S: Scalar> Sliced<S> {
-    /// Slices of the given rows, with their values rounded to `S`.
-    pub fn new<T: Scalar>(rows: RowSpans<T>, column_count: usize) -> Result<Self> {
+/// Each slice's encoding and share of the arrays.
+pub(crate) struct Plan<'a, T> {
+    rows: RowSpans<'a, T>,
+    rules: Rules,
+    slices: Array<Slice>,
+    /// One array holds each kind of size for all slices, so that one scan serves.
+    starts: Array<u64>,
+    totals: Vec<u64>,
+    most_steps: usize,
+}
+
+impl<'a, T: Scalar> Plan<'a, T> {
+    pub fn new(rows: RowSpans<'a, T>, rules: Rules) -> Result<Self> {
         let (device, count) = (rows.values.device(), rows.rows().div_ceil(SLICE));
-        let grid = Grid::Threads(count * SLICE);
-
-        // One array holds each kind of size for all slices, so that one scan serves.
         let mut slices = Array::<Slice>::unfilled(device, count)?;
         let mut starts = Array::<u64>::zeros(device, SIZES * count + 1)?;
-        match device.gpu() {
+        let most_steps = match device.gpu() {
             Some(gpu) => {
-                gpu.launch(&KERNELS, "plan_slices", grid, (rows, &mut slices, &mut starts))?
+                let mut most = Array::<u32>::zeros(device, 1)?;
+                let arguments = (rows, rules, &mut slices, &mut starts, &mut most);
+                gpu.launch(&KERNELS, "plan_slices", Grid::Threads(count * SLICE), arguments)?;
+                most.get(0)? as usize
             }
-            None => build_cpu::plan(rows.host(), slices.host_mut(), starts.host_mut()),
-        }
+            None => build_cpu::plan(rows.host(), rules, slices.host_mut(), starts.host_mut()),
+        };
         exclusive_scan(starts.view_mut())?;
-        let bounds =
-            (0..=SIZES).map(|size| starts.get(size * count)).collect::<Result<Vec<_>>>()?;
-        let total = |size: Size| (bounds[size as usize + 1] - bounds[size as usize]) as usize;
+        let ends: Vec<_> = (0..=SIZES).map(|size| (size * count) as u64).collect();
+        let ends = View::from(&ends).to_device(device)?;
+        let bounds = vector::gather(starts.view(), ends.view())?.to_vec()?;
+        let totals = bounds.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        Ok(Self { rows, rules, slices, starts, totals, most_steps })
+    }
+
+    fn total(&self, size: Size) -> usize {
+        self.totals[size as usize] as usize
+    }
+
+    /// Whether slices beat CSR. They do not if their steps are too empty, if they hold little of the
+    /// matrix, or if a GPU would wait for its longest one.
+    pub fn pays(&self) -> bool {
+        let (short, long) = (self.total(Size::Entries), self.total(Size::LongEntries));
+        let [diagonal, other] = ENTRIES_PER_STEP;
+        let cost =
+            diagonal * self.total(Size::DiagonalSteps) + other * self.total(Size::OtherSteps);
+        let hidden_steps = FREE_STEPS.max((short + long) / ENTRIES_PER_SERIAL_STEP);
+        let waits = self.slices.device().gpu().is_some() && self.most_steps > hidden_steps;
+        cost <= short && long <= 3 * short && !waits
+    }
+
+    pub(super) fn is_mostly_stencils(&self) -> bool {
+        2 * self.total(Size::Values) < self.total(Size::Entries)
+    }
+
+    /// The slices, with their values rounded to `S`.
+    pub fn fill<S: Scalar>(self, column_count: usize) -> Result<Sliced<S>> {
+        let (device, long_count) = (self.slices.device(), self.total(Size::LongRows));
         require!(
-            total(Size::Words).max(total(Size::Chunks)) <= u32::MAX as usize,
+            self.total(Size::Words) <= u32::MAX as usize,
             "the matrix is too large to prepare: its indices would take more than 32 GiB"
         );
+        let (short_entries, long_entries) =
+            (self.total(Size::Entries), self.total(Size::LongEntries));
+        let mut words = Array::unfilled(device, self.total(Size::Words) + 1)?;
+        let mut values = Array::unfilled(device, self.total(Size::Values) + 1)?;
+        let mut long_numbers = Array::<u32>::unfilled(device, long_count)?;
+        let mut long_ends = Array::<u64>::zeros(device, long_count + 1)?;
+        let ends = long_ends.view_mut().part(1..long_count + 1);
 
-        let mut a = Self {
+        let Self { rows, rules, mut slices, starts, .. } = self;
+        if let Some(gpu) = device.gpu() {
+            let grid = Grid::Threads(slices.len() * SLICE);
+            let arguments = (
+                rows,
+                rules,
+                &starts,
+                &mut slices,
+                &mut words,
+                &mut values,
+                &mut long_numbers,
+                ends,
+            );
+            gpu.launch(&KERNELS, "fill_slices", grid, arguments)?;
+        } else {
+            let target = build_cpu::Unfilled {
+                slices: slices.host_mut(),
+                words: words.host_mut(),
+                values: values.host_mut(),
+                long_numbers: long_numbers.host_mut(),
+                long_ends: ends.host(),
+            };
+            target.fill_all(rows.host(), rules, starts.host());
+        }
+        let long_rows =
+            long_rows::extract(rows, column_count, long_numbers, long_ends, long_entries)?;
+        Ok(Sliced {
             shape: (rows.rows(), column_count),
             slices,
-            words: Array::unfilled(device, total(Size::Words) + 1)?,
-            values: Array::unfilled(device, total(Size::Values) + 1)?,
-            long_rows: Array::unfilled(device, total(Size::LongRows))?,
-            chunks: Array::unfilled(device, total(Size::Chunks))?,
-            long_columns: Array::unfilled(device, total(Size::LongEntries))?,
-            long_values: Array::unfilled(device, total(Size::LongEntries))?,
-        };
-        let Some(gpu) = device.gpu() else {
-            build_cpu::fill(rows.host(), starts.host(), &mut a);
-            return Ok(a);
-        };
-        let Self { slices, words, values, long_rows, chunks, long_columns, long_values, .. } =
-            &mut a;
-        let arguments =
-            (rows, &starts, slices, words, values, long_rows, chunks, long_columns, long_values);
-        gpu.launch(&KERNELS, "fill_slices", grid, arguments)?;
-        Ok(a)
+            words,
+            values,
+            long_rows,
+            short_entries,
+        })
+    }
+}
+
+impl<S: Scalar> Sliced<S> {
+    /// Slices of the given rows whether or not they pay, for kernels that know no other form.
+    pub fn new<T: Scalar>(rows: RowSpans<T>, column_count: usize) -> Result<Self> {
+        Plan::new(rows, Rules::USUAL)?.fill(column_count)
     }
 }

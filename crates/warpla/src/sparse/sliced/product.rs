@@ -1,15 +1,16 @@
-//! Products with a sliced matrix: first the chunks of its long rows, then its slices.
+//! Choosing and launching the product with a sliced matrix.
 
 use super::{HEADER, SLICE, Sliced};
 use crate::cuda::{Grid, Source, WARP, source};
 use crate::operator::FusedOperator;
-use crate::primitives::{Sum, dot_of_slices};
-use crate::sparse::blend::{self, Blend};
+use crate::primitives::{Sum, dot_of_slices, vector};
+use crate::sparse::blend::Blend;
+use crate::sparse::plain::{PAIR_HEADER, TILE_HEADER, team_for};
 use crate::{Array, Result, Scalar, View, ViewMut, cpu};
 
-static KERNELS: Source = source!("product.cu", HEADER, blend::HEADER);
+static KERNELS: Source = source!("product.cu", HEADER, TILE_HEADER, PAIR_HEADER);
 
-const ENTRIES_PER_TASK: usize = 32_768;
+const ENTRIES_PER_TASK: usize = 16_384;
 
 impl<S: Scalar> Sliced<S> {
     /// Rows per CPU task, for a task of about the same length whatever the rows' lengths.
@@ -20,61 +21,85 @@ impl<S: Scalar> Sliced<S> {
 }
 
 impl<T: Scalar> Sliced<T> {
-    fn chunk_sums(&self, x: View<T>) -> Result<Array<T>> {
-        let count = self.chunks.len();
-        let mut sums = Array::unfilled(self.device(), count)?;
-        if let Some(gpu) = self.device().gpu() {
-            let arguments = (self, count as u32, &self.chunks, x, &mut sums);
-            gpu.launch(&KERNELS, "sum_chunks", Grid::Threads(count * WARP), arguments)?;
-            return Ok(sums);
-        }
-        let (a, x) = (self.host(), x.host());
-        let per_task = (ENTRIES_PER_TASK * count / self.long_values.len().max(1)).max(1);
-        let tasks = sums.host_mut().chunks_mut(per_task).zip(self.chunks.host().chunks(per_task));
-        cpu::for_each(tasks, |(sums, chunks)| {
-            sums.iter_mut().zip(chunks).for_each(|(sum, &chunk)| *sum = a.run_product(chunk, x, 0));
-        });
-        Ok(sums)
-    }
-
-    /// y = α A x + β y
+    /// y = α A x + β y, for `count` interleaved vectors.
     pub(in crate::sparse) fn multiply(
         &self,
+        count: usize,
         x: View<T>,
         blend: Blend<T>,
-        y: ViewMut<T>,
+        mut y: ViewMut<T>,
     ) -> Result<()> {
         let Some(gpu) = self.device().gpu() else {
-            return self.multiply_on_cpu(x, blend, y, |_, _| ()).map(drop);
+            return match count {
+                1 => self.multiply_on_cpu(x, blend, y, None).map(drop),
+                _ => self.multiply_many_on_cpu(count, x, blend, y),
+            };
         };
-        let arguments = (self, &self.chunk_sums(x)?, x, blend, y);
-        // Where slices differ widely in their work, the hardware shares them out better than a loop.
-        let is_skewed = self.long_values.len() > self.nnz() / 8;
-        let grid = if is_skewed { Grid::Threads(self.slices.len() * SLICE) } else { self.grid() };
-        gpu.launch_early(&KERNELS, "multiply", grid, arguments)
+        if count > 1 {
+            self.long_rows.multiply(count, x, blend, y.view_mut())?;
+            let team = team_for(count);
+            let grid = Grid::Threads(self.slices.len() * SLICE * team);
+            let arguments = (self, count as u32, team as u32, x, blend, y);
+            gpu.launch(&KERNELS, "multiply_many_slices", grid, arguments)
+        } else if self.long_rows.nnz() > 0 {
+            let grid = Grid::Threads((self.long_rows.tile_count() + self.slices.len()) * WARP);
+            let pieces = self.long_rows.pieces(gpu, 1)?;
+            let arguments = (self, x, blend, y, pieces.as_deref());
+            gpu.launch_early(&KERNELS, "multiply_with_long_rows", grid, arguments)
+        } else {
+            gpu.launch_early(&KERNELS, "multiply_slices", self.grid(), (self, x, blend, y))
+        }
     }
 
-    /// The same on the CPU. Each task then gives `after` its first row and its part of y.
-    fn multiply_on_cpu<R: Send>(
+    fn long_products(&self, count: usize, x: View<T>) -> Result<Array<T>> {
+        let mut products = Array::unfilled(self.device(), self.long_rows.shape.0 * count)?;
+        self.long_rows.multiply(count, x, Blend::overwriting(), products.view_mut())?;
+        Ok(products)
+    }
+
+    /// Returns each task's weightᴴ y, or zeros if there is no weight.
+    fn multiply_on_cpu(
         &self,
         x: View<T>,
         blend: Blend<T>,
         y: ViewMut<T>,
-        after: impl Fn(usize, &[T]) -> R + Sync,
-    ) -> Result<Vec<R>> {
-        let chunk_sums = self.chunk_sums(x)?;
-        let (a, x, chunk_sums, size) =
-            (self.host(), x.host(), chunk_sums.host(), self.rows_per_task());
+        weight: Option<&[T]>,
+    ) -> Result<Vec<T::Wide>> {
+        let of_long_rows = self.long_products(1, x)?;
+        let (a, x, of_long_rows, size) =
+            (self.host(), x.host(), of_long_rows.host(), self.rows_per_task());
         Ok(cpu::map(
             y.host().chunks_mut(size).enumerate(),
             #[inline(always)]
             |(task, y)| {
                 for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE)) {
-                    blend.store_all(&a.product_from_chunks(index, x, chunk_sums), y);
+                    blend.store_all(&a.products(index, x, of_long_rows), y);
                 }
-                after(task * size, y)
+                dot_of_slices(weight.map_or(&[], |weight| &weight[task * size..][..y.len()]), y)
             },
         ))
+    }
+
+    fn multiply_many_on_cpu(
+        &self,
+        count: usize,
+        x: View<T>,
+        blend: Blend<T>,
+        y: ViewMut<T>,
+    ) -> Result<()> {
+        let of_long_rows = self.long_products(count, x)?;
+        let (a, x, of_long_rows, size) =
+            (self.host(), x.host(), of_long_rows.host(), self.rows_per_task());
+        cpu::for_each(
+            y.host().chunks_mut(size * count).enumerate(),
+            #[inline(always)]
+            |(task, y)| {
+                for (index, y) in (task * size / SLICE..).zip(y.chunks_mut(SLICE * count)) {
+                    a.multiply_many(index, count, x, of_long_rows, blend, y);
+                }
+            },
+        );
+        Ok(())
     }
 
     fn grid(&self) -> Grid {
@@ -84,32 +109,33 @@ impl<T: Scalar> Sliced<T> {
 
 impl<T: Scalar> FusedOperator<T> for Sliced<T> {
     fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
-        self.multiply(x, Blend::overwriting(), y)
+        self.multiply(1, x, Blend::overwriting(), y)
     }
 
     fn apply_and_dot(
         &self,
         x: View<T>,
-        y: ViewMut<T>,
+        mut y: ViewMut<T>,
         weight: View<T>,
         sum: &mut Sum<T::Wide>,
     ) -> Result<()> {
-        if let Some(gpu) = self.device().gpu() {
-            let arguments = (self, &self.chunk_sums(x)?, x, y, weight, sum);
-            return gpu.launch_early(&KERNELS, "multiply_and_dot", self.grid(), arguments);
+        match self.device().gpu() {
+            Some(_) if self.long_rows.nnz() > 0 => {
+                self.apply(x, y.view_mut())?;
+                vector::dot(weight, y.view(), sum)
+            }
+            Some(gpu) => {
+                let arguments = (self, x, y, weight, sum);
+                gpu.launch_early(&KERNELS, "multiply_and_dot", self.grid(), arguments)
+            }
+            None => {
+                sum.add(&self.multiply_on_cpu(x, Blend::overwriting(), y, Some(weight.host()))?);
+                Ok(())
+            }
         }
-        let weight = weight.host();
-        sum.add(&self.multiply_on_cpu(
-            x,
-            Blend::overwriting(),
-            y,
-            #[inline(always)]
-            |first, y| dot_of_slices(&weight[first..][..y.len()], y),
-        )?);
-        Ok(())
     }
 
     fn residual(&self, b: View<T>, x: View<T>, r: ViewMut<T>) -> Result<()> {
-        super::residual::residual(self, b, x, r)
+        self.exact_residual(b, x, r)
     }
 }

@@ -7,10 +7,13 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{CHUNK, Encoding, HostSliced, Run, SLICE, Slice, each_lane};
-use crate::Scalar;
-use crate::primitives::add_up;
+#[cfg(target_arch = "x86_64")]
+use super::step_avx2::Avx2;
+use super::{Encoding, HostSliced, SLICE, Slice, each_lane};
 use crate::scalar::Math;
+use crate::sparse::blend::Blend;
+use crate::sparse::plain::{for_each_group, run_product};
+use crate::{Scalar, cpu};
 
 /// The mask of the lanes that hold these rows, all of one slice.
 #[inline(always)]
@@ -36,44 +39,45 @@ impl<S: Scalar> HostSliced<'_, S> {
     ) -> [T; SLICE] {
         let slice = self.slices[index];
         let mut totals = self.short_products(slice, wanted, x, x_start);
-        for (lane, run) in self.long_rows(slice).filter(|(lane, _)| wanted >> lane & 1 == 1) {
-            totals[lane] = self.run_product(run, x, x_start);
+        for (lane, row) in self.long_lanes(slice).filter(|(lane, _)| wanted >> lane & 1 == 1) {
+            totals[lane] = run_product(self.long_rows.row(row), x, x_start);
         }
         totals
     }
 
-    /// The products of all rows, given the sums of the long rows' chunks.
+    /// The products of all rows, given those of the long ones.
     #[inline(always)]
-    pub(super) fn product_from_chunks<T: Scalar>(
-        &self,
-        index: usize,
-        x: &[T],
-        chunk_sums: &[T],
-    ) -> [T; SLICE] {
+    pub(super) fn products(&self, index: usize, x: &[S], of_long_rows: &[S]) -> [S; SLICE] {
         let slice = self.slices[index];
         let mut totals = self.short_products(slice, u32::MAX, x, 0);
-        for (lane, run) in self.long_rows(slice) {
-            let sums =
-                &chunk_sums[run.first_chunk as usize..][..(run.length as usize).div_ceil(CHUNK)];
-            totals[lane] = add_up(sums.iter().copied());
-        }
+        self.long_lanes(slice).for_each(|(lane, row)| totals[lane] = of_long_rows[row]);
         totals
     }
 
-    pub(super) fn run_product<T: Scalar>(&self, run: Run, x: &[T], x_start: usize) -> T {
-        let term = |column: u32, value: S| value.cast::<T>() * x[column as usize - x_start];
-        let (columns, values) = self.entries(run);
-        // Four sums, so that the additions do not wait for each other.
-        let mut totals = [T::zero(); 4];
-        let ((columns, last_columns), (values, last_values)) =
-            (columns.as_chunks::<4>(), values.as_chunks::<4>());
-        for (columns, values) in columns.iter().zip(values) {
-            (0..4).for_each(|k| totals[k] += term(columns[k], values[k]));
-        }
-        add_up(totals)
-            + add_up(
-                last_columns.iter().zip(last_values).map(|(&column, &value)| term(column, value)),
-            )
+    /// The same for `count` interleaved vectors, blended into the slice's part of y.
+    #[inline(always)]
+    pub(super) fn multiply_many(
+        &self,
+        index: usize,
+        count: usize,
+        x: &[S],
+        of_long_rows: &[S],
+        blend: Blend<S>,
+        y: &mut [S],
+    ) {
+        for_each_group!(count, first, N => {
+            let mut totals = [[S::zero(); N]; SLICE];
+            self.for_each_short_entry(index, #[inline(always)] |lane, column, place| {
+                let (value, x) = (self.values[place], &x[column as usize * count + first..][..N]);
+                (0..N).for_each(|k| totals[lane][k] += value * x[k]);
+            });
+            for (lane, row) in self.long_lanes(self.slices[index]) {
+                totals[lane].copy_from_slice(&of_long_rows[row * count + first..][..N]);
+            }
+            for (y, totals) in y.chunks_exact_mut(count).zip(&totals) {
+                blend.store_all(totals, &mut y[first..][..N]);
+            }
+        })
     }
 
     #[inline(always)]
@@ -86,6 +90,7 @@ impl<S: Scalar> HostSliced<'_, S> {
     ) -> [T; SLICE] {
         match slice.encoding() {
             Encoding::Diagonal => self.along_diagonals(slice, wanted, x, x_start),
+            Encoding::Stencil => self.by_stencil(slice, wanted, x, x_start),
             Encoding::Near => self.by_deltas::<u16, _>(slice, wanted, x, x_start),
             Encoding::Far => self.by_deltas::<u32, _>(slice, wanted, x, x_start),
         }
@@ -108,7 +113,6 @@ impl<S: Scalar> HostSliced<'_, S> {
         })
     }
 
-    /// Each run of consecutive lanes is multiplied at the slice's full width and then masked.
     #[inline(always)]
     fn along_diagonals<T: Scalar>(
         &self,
@@ -117,74 +121,82 @@ impl<S: Scalar> HostSliced<'_, S> {
         x: &[T],
         x_start: usize,
     ) -> [T; SLICE] {
-        let mut totals = [T::zero(); SLICE];
-        for (base, mut lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
-            let mut entry = slice.first_value as usize + entry;
-            while lanes != 0 {
-                let first = lanes.trailing_zeros();
-                let run = lanes & !lanes.wrapping_add(1 << first);
-                let origin = entry.wrapping_sub(first as usize);
-                let mut products = [T::zero(); SLICE];
-                if let (Some(values), Some(x)) =
-                    (window(self.values, origin), window(x, base as usize))
-                {
-                    for lane in 0..SLICE {
-                        products[lane] = values[lane].cast::<T>() * x[lane];
-                    }
-                } else {
-                    products = self.products_at_edge(run, origin, x, base);
-                }
-                if run != u32::MAX {
-                    for (lane, product) in products.iter_mut().enumerate() {
-                        *product = if run & (1 << lane) != 0 { *product } else { T::zero() };
-                    }
-                }
-                for lane in 0..SLICE {
-                    totals[lane] += products[lane];
-                }
-                entry += run.count_ones() as usize;
-                lanes ^= run;
+        let (mut totals, values) = ([T::zero(); SLICE], &self.values[slice.first_value as usize..]);
+        for (base, lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
+            cpu::prefetch_ahead::<SLICE, _>(values, entry);
+            #[cfg(target_arch = "x86_64")]
+            if let (Some(simd), Some(values), Some(x)) =
+                (Avx2::detect(), window(values, entry), window(x, base as usize))
+            {
+                simd.diagonal(&mut totals, lanes, values, x);
+                continue;
             }
+            add_each(&mut totals, lanes, |lane, rank| {
+                values[entry + rank].cast::<T>() * x[base.wrapping_add(lane as u32) as usize]
+            });
         }
         totals
     }
 
-    /// For a run whose full width would reach outside the values or `x`.
-    #[cold]
-    fn products_at_edge<T: Scalar>(
-        &self,
-        run: u32,
-        origin: usize,
-        x: &[T],
-        base: u32,
-    ) -> [T; SLICE] {
-        let mut products = [T::zero(); SLICE];
-        for lane in each_lane(run) {
-            let (value, column) =
-                (self.values[origin.wrapping_add(lane)], base.wrapping_add(lane as u32));
-            products[lane] = value.cast::<T>() * x[column as usize];
-        }
-        products
-    }
-
     #[inline(always)]
-    fn by_deltas<D: Pod + Into<u32>, T: Scalar>(
+    fn by_stencil<T: Scalar>(
         &self,
         slice: Slice,
         wanted: u32,
         x: &[T],
         x_start: usize,
     ) -> [T; SLICE] {
-        let mut totals = [T::zero(); SLICE];
-        let (values, deltas) =
-            (&self.values[slice.first_value as usize..], self.deltas::<D>(slice));
-        for (base, lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
-            let entries = entry..entry + lanes.count_ones() as usize;
-            let entries = values[entries.clone()].iter().zip(&deltas[entries]);
-            for ((value, &delta), lane) in entries.zip(each_lane(lanes)) {
-                totals[lane] += value.cast::<T>() * x[base.wrapping_add(delta.into()) as usize];
+        let (mut totals, values) = ([T::zero(); SLICE], &self.values[slice.first_value as usize..]);
+        for ((base, lanes, _), value) in self.wanted_steps(slice, wanted, x_start).zip(values) {
+            let value = value.cast::<T>();
+            #[cfg(target_arch = "x86_64")]
+            if let (Some(simd), Some(x)) = (Avx2::detect(), window(x, base as usize)) {
+                simd.stencil(&mut totals, lanes, value, x);
+                continue;
             }
+            add_each(&mut totals, lanes, |lane, _| {
+                value * x[base.wrapping_add(lane as u32) as usize]
+            });
         }
         totals
     }
+
+    #[inline(always)]
+    fn by_deltas<D: Pod + Ord + Into<u32>, T: Scalar>(
+        &self,
+        slice: Slice,
+        wanted: u32,
+        x: &[T],
+        x_start: usize,
+    ) -> [T; SLICE] {
+        let (mut totals, values) = ([T::zero(); SLICE], &self.values[slice.first_value as usize..]);
+        let deltas = self.deltas::<D>(slice);
+        for (base, lanes, entry) in self.wanted_steps(slice, wanted, x_start) {
+            cpu::prefetch_ahead::<SLICE, _>(values, entry);
+            cpu::prefetch_ahead::<SLICE, _>(deltas, entry);
+            #[cfg(target_arch = "x86_64")]
+            if lanes.count_ones() >= LEAST_GATHERED
+                && let (Some(simd), Some(x)) = (Avx2::detect(), x.get(base as usize..))
+                && let (Some(values), Some(deltas)) = (window(values, entry), window(deltas, entry))
+                && simd.scattered(&mut totals, lanes, values, deltas, x)
+            {
+                continue;
+            }
+            add_each(&mut totals, lanes, |_, rank| {
+                values[entry + rank].cast::<T>()
+                    * x[base.wrapping_add(deltas[entry + rank].into()) as usize]
+            });
+        }
+        totals
+    }
+}
+
+/// With fewer lanes than this, gathering for all of them costs more than SIMD saves.
+#[cfg(target_arch = "x86_64")]
+const LEAST_GATHERED: u32 = 16;
+
+/// Adds `product(lane, its rank among the lanes)` for each of the lanes.
+#[inline(always)]
+fn add_each<T: Scalar>(totals: &mut [T; SLICE], lanes: u32, product: impl Fn(usize, usize) -> T) {
+    each_lane(lanes).enumerate().for_each(|(rank, lane)| totals[lane] += product(lane, rank));
 }

@@ -1,11 +1,12 @@
 // Reading the sliced format, which mod.rs describes. A warp owns a slice, and a lane one row.
 #pragma once
-#include "prelude.cuh"
+#include "plain.cuh"
 
-constexpr u32 CHUNK = 1024;
+enum Encoding : u32 { DIAGONAL, STENCIL, NEAR, FAR };
 
-// Bytes stored per entry for its column.
-enum Encoding : u32 { DIAGONAL = 0, NEAR = 2, FAR = 4 };
+__device__ inline u32 delta_bytes(Encoding encoding) {
+  return encoding == FAR ? 4 : encoding == NEAR ? 2 : 0;
+}
 
 struct alignas(16) Slice {
   u64 first_value;
@@ -23,24 +24,18 @@ struct alignas(16) Slice {
 struct alignas(8) Step {
   u32 base;
   u32 lanes;
+
+  // For the word that names a slice's long rows: the place of one among all the long rows.
+  __device__ u32 row_of(u32 lane) const { return base + __popc(lanes & ((1u << lane) - 1)); }
 };
 
-struct alignas(16) Run {
-  u64 first_entry;
-  u32 length;
-  u32 first_chunk;
-};
-
-__device__ inline u32 chunks_of(u32 length) { return (length + CHUNK - 1) / CHUNK; }
 __device__ inline bool has_this_lane(u32 lanes) { return lanes >> lane() & 1; }
 
 template <typename S> struct Sliced {
   const Slice* slices;
   const Step* words;
   const S* values;
-  const Run* long_rows;
-  const u32* long_columns;
-  const S* long_values;
+  Plain<S, u32> long_rows;
   u32 rows;
 
   // Step `first + lane()` of a slice, or an empty one.
@@ -51,15 +46,16 @@ template <typename S> struct Sliced {
   __device__ Step long_lanes(Slice slice) const {
     return slice.has_long_rows() ? words[slice.first_word + slice.steps()] : Step{};
   }
-  __device__ Run long_row(Step long_lanes, u32 of_lane) const {
-    return long_rows[long_lanes.base + __popc(long_lanes.lanes & ((1u << of_lane) - 1))];
+  __device__ bool is_long(Slice slice, u32 of_lane) const {
+    return long_lanes(slice).lanes >> of_lane & 1;
   }
   __device__ const void* deltas(Slice slice) const {
     return words + slice.first_word + slice.steps() + slice.has_long_rows();
   }
 };
 
-// Calls visit(column, value) for this lane's entries in a slice's steps. Simple, not fast.
+// Calls visit(column, place of the value) for this lane's entries in a slice's steps. Simple, not
+// fast.
 template <typename S, typename Visit>
 __device__ void for_each_short_entry(const Sliced<S>& a, Slice slice, Visit visit) {
   const void* deltas = a.deltas(slice);
@@ -68,20 +64,10 @@ __device__ void for_each_short_entry(const Sliced<S>& a, Slice slice, Visit visi
     const u32 entry = done + __popc(step.lanes & lanes_below());
     done += __popc(step.lanes);
     if (!has_this_lane(step.lanes)) continue;
-    const u32 delta = slice.encoding() == DIAGONAL ? lane()
-                      : slice.encoding() == NEAR   ? static_cast<const u16*>(deltas)[entry]
-                                                   : static_cast<const u32*>(deltas)[entry];
-    visit(step.base + delta, a.values[slice.first_value + entry]);
-  }
-}
-
-// Calls visit(owning lane, run) in the whole warp, for each long row among some lanes.
-template <typename S, typename Visit>
-__device__ void for_each_long_row(const Sliced<S>& a, Slice slice, u32 lanes, Visit visit) {
-  const Step long_lanes = a.long_lanes(slice);
-  for (u32 left = long_lanes.lanes & lanes; left; left &= left - 1) {
-    const u32 owner = __ffs(left) - 1;
-    visit(owner, a.long_row(long_lanes, owner));
+    const u32 delta = slice.encoding() == NEAR  ? static_cast<const u16*>(deltas)[entry]
+                      : slice.encoding() == FAR ? static_cast<const u32*>(deltas)[entry]
+                                                : lane();
+    visit(step.base + delta, slice.first_value + (slice.encoding() == STENCIL ? number : entry));
   }
 }
 
@@ -90,6 +76,11 @@ struct OpenSlice {
   Slice slice;
   Step step;
 };
+
+template <typename S> __device__ OpenSlice open_slice(const Sliced<S>& a, u32 index) {
+  const Slice slice = a.slices[index];
+  return {slice, a.step_of_lane(slice, 0)};
+}
 
 // Four blocks leave 64 registers a thread, and the compiler needs to know that to batch the loads.
 #define SLICE_KERNEL __launch_bounds__(BLOCK, 4)
@@ -117,15 +108,19 @@ __device__ void for_each_slice(const Sliced<S>& a, u32 begin, u32 end, Visit vis
   }
 }
 
+// An entry times an element of x. The factors' values may be narrower than the vectors.
+template <typename S, typename T> __device__ T term(S value, T factor) { return T(value) * factor; }
+
 // No load is conditional, which halves the instructions: a lane that is absent from a step reads a
 // neighbour's entry (the arrays end in a spare one) and x(0), and then ignores them.
 template <Encoding ENCODING, typename T, typename S, typename Vector>
-__device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
+__device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, u32 place, bool wanted,
+                              Vector x) {
   // Steps whose loads are all issued before the first is used: as many as the registers hold.
   constexpr u32 STEPS_IN_FLIGHT = sizeof(T) > 8 ? 4 : 8;
   const S* values = as_computed(a.values + open.slice.first_value);
   const void* deltas = as_computed(a.deltas(open.slice));
-  const u32 my_bit = u32(wanted) << lane(), below = lanes_below();
+  const u32 my_bit = u32(wanted) << place, below = ENCODING == STENCIL ? 0 : (1u << place) - 1;
   T total{};
   u32 done = 0;
 #pragma unroll 1
@@ -137,11 +132,11 @@ __device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, bool wanted, V
     for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
       lanes[k] = from_lane(open.step.lanes, first + k);
       const u32 entry = done + __popc(lanes[k] & below);
-      done += __popc(lanes[k]);
-      column[k] = ENCODING == DIAGONAL ? lane()
-                  : ENCODING == NEAR   ? load_once(static_cast<const u16*>(deltas) + entry)
-                                       : load_once(static_cast<const u32*>(deltas) + entry);
-      value[k] = load_once(values + entry);
+      done += ENCODING == STENCIL ? lanes[k] != 0 : __popc(lanes[k]);
+      column[k] = ENCODING == NEAR  ? load_once(static_cast<const u16*>(deltas) + entry)
+                  : ENCODING == FAR ? load_once(static_cast<const u32*>(deltas) + entry)
+                                    : place;
+      value[k] = ENCODING == STENCIL ? values[entry] : load_once(values + entry);
     }
     T factor[STEPS_IN_FLIGHT];
 #pragma unroll
@@ -151,44 +146,44 @@ __device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, bool wanted, V
     }
 #pragma unroll
     for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
-      const T sum = total + T(value[k]) * factor[k];
+      const T sum = total + term(value[k], factor[k]);
       total = lanes[k] & my_bit ? sum : total;
     }
   }
   return total;
 }
 
-// This lane's row times the vector x(column), or zero if the row is long or not wanted.
-// The whole warp calls this.
+// The row at this place in the slice times the vector x(column), or zero if the row is long or not
+// wanted. The whole warp calls this.
 template <typename T, typename S, typename Vector>
-__device__ T short_row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
+__device__ T short_row_product(const Sliced<S>& a, OpenSlice open, u32 place, bool wanted,
+                               Vector x) {
   switch (open.slice.encoding()) {
-    case DIAGONAL: return product_in_steps<DIAGONAL, T>(a, open, wanted, x);
-    case NEAR: return product_in_steps<NEAR, T>(a, open, wanted, x);
-    default: return product_in_steps<FAR, T>(a, open, wanted, x);
+    case DIAGONAL: return product_in_steps<DIAGONAL, T>(a, open, place, wanted, x);
+    case STENCIL: return product_in_steps<STENCIL, T>(a, open, place, wanted, x);
+    case NEAR: return product_in_steps<NEAR, T>(a, open, place, wanted, x);
+    default: return product_in_steps<FAR, T>(a, open, place, wanted, x);
   }
-}
-
-// A run of entries times the vector x(column), by the whole warp.
-template <typename T, typename S, typename Vector>
-__device__ T run_product(const Sliced<S>& a, Run run, Vector x) {
-  const S* values = a.long_values + run.first_entry;
-  const u32* columns = a.long_columns + run.first_entry;
-  T total{};
-#pragma unroll 4
-  for (u32 entry = lane(); entry < run.length; entry += WARP)
-    total += T(load_once(values + entry)) * x(load_once(columns + entry));
-  return warp_sum(total);
 }
 
 // This lane's row times the vector x(column), with no help from other warps on long rows.
 template <typename T, typename S, typename Vector>
 __device__ T row_product(const Sliced<S>& a, OpenSlice open, bool wanted, Vector x) {
-  T total = short_row_product<T>(a, open, wanted, x);
+  T total = short_row_product<T>(a, open, lane(), wanted, x);
   if (!open.slice.has_long_rows()) return total;
-  for_each_long_row(a, open.slice, lanes_where(wanted), [&](u32 owner, Run run) {
-    const T of_row = run_product<T>(a, run, x);
-    if (lane() == owner) total = of_row;
-  });
+  const Step long_lanes = a.long_lanes(open.slice);
+  for (u32 left = long_lanes.lanes & lanes_where(wanted); left; left &= left - 1) {
+    const u32 owner = __ffs(left) - 1, row = long_lanes.row_of(owner);
+    const u64 begin = a.long_rows.offsets[row];
+    const u32 length = u32(a.long_rows.offsets[row + 1] - begin);
+    const S* values = a.long_rows.values + begin;
+    const u32* columns = a.long_rows.columns + begin;
+    T share{};
+#pragma unroll 4
+    for (u32 entry = lane(); entry < length; entry += WARP)
+      share += term(load_once(values + entry), x(load_once(columns + entry)));
+    share = warp_sum(share);
+    if (lane() == owner) total = share;
+  }
   return total;
 }

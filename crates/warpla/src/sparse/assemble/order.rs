@@ -1,0 +1,100 @@
+//! The order in which a matrix's entries were given, so that new values can come in that order.
+
+use std::sync::OnceLock;
+
+use super::cpu::part_size;
+use crate::cuda::{Gpu, Grid, Source, source};
+use crate::error::require;
+use crate::primitives::{bucket_starts, sort_by_key, vector};
+use crate::sparse::csr::{self, Csr};
+use crate::{Array, Device, Result, Scalar, View, cpu};
+
+static KERNELS: Source = source!("order.cu", csr::HEADER);
+
+pub(in crate::sparse) struct EntryOrder {
+    pub given: usize,
+    /// Each given entry's place in CSR. Empty if there are too many for 32 bits.
+    targets: Array<u32>,
+    /// For a GPU, once it is needed.
+    sources: OnceLock<Sources>,
+}
+
+/// Entry `i` of CSR is the sum of the given entries `entries[starts[i]..starts[i + 1]]`.
+struct Sources {
+    starts: Array<u64>,
+    entries: Array<u32>,
+}
+
+impl EntryOrder {
+    pub const MOST_ENTRIES: usize = u32::MAX as usize;
+
+    /// `None` if the entries were given just as `a` holds them.
+    pub(super) fn find<T: Scalar>(
+        rows: &Array<u32>,
+        columns: &Array<u32>,
+        a: &Csr<T>,
+    ) -> Result<Option<Self>> {
+        let (device, given) = (a.device(), rows.len());
+        let order = |targets| Self { given, targets, sources: OnceLock::new() };
+        if given > Self::MOST_ENTRIES {
+            return Ok(Some(order(Array::unfilled(device, 0)?)));
+        }
+        let Some(gpu) = device.gpu() else {
+            let (rows, columns, a) = (rows.host(), columns.host(), a.spans().host());
+            let target =
+                |i: usize| a.find(rows[i] as usize, columns[i] as usize).expect("assembled");
+            let targets = cpu::tabulate(given, |i| target(i) as u32)?;
+            return Ok(cpu::find(given, |i| targets[i] != i as u32).map(|_| order(targets.into())));
+        };
+        let (mut targets, mut any_moved) =
+            (Array::unfilled(device, given)?, Array::<u32>::zeros(device, 1)?);
+        let arguments =
+            (given as u64, rows, columns, &a.offsets, &a.columns, &mut targets, &mut any_moved);
+        gpu.launch(&KERNELS, "find_targets", Grid::Threads(given), arguments)?;
+        Ok((any_moved.get(0)? > 0).then(|| order(targets)))
+    }
+
+    /// A copy that takes no GPU memory until it is used.
+    pub fn on_host(&self) -> Result<Self> {
+        let targets = self.targets.share().into_device(Device::CPU)?;
+        Ok(Self { given: self.given, targets, sources: OnceLock::new() })
+    }
+
+    /// The `nnz` values of CSR, on the device of the given ones. Duplicates are summed in order.
+    pub fn arrange<T: Scalar>(&self, given: View<T>, nnz: usize) -> Result<Array<T>> {
+        require!(
+            self.targets.len() == self.given,
+            "to update more than 2^32 values, the matrix must be built from sorted CSR"
+        );
+        let mut values = Array::unfilled(given.device(), nnz)?;
+        if let Some(gpu) = given.device().gpu() {
+            let Sources { starts, entries } = self.sources(gpu, nnz)?;
+            let arguments = (nnz as u64, starts, entries, given, &mut values);
+            gpu.launch(&KERNELS, "sum_given_values", Grid::Threads(nnz), arguments)?;
+            return Ok(values);
+        }
+        let size = part_size(nnz, self.given);
+        cpu::for_each(values.host_mut().chunks_mut(size).enumerate(), |(part, values)| {
+            // Adding to -0 changes no number, not even -0.
+            values.fill(-T::zero());
+            for (&target, &value) in self.targets.host().iter().zip(given.host()) {
+                if let Some(sum) = values.get_mut((target as usize).wrapping_sub(part * size)) {
+                    *sum += value;
+                }
+            }
+        });
+        Ok(values)
+    }
+
+    fn sources(&self, gpu: &'static Gpu, nnz: usize) -> Result<&Sources> {
+        if let Some(sources) = self.sources.get() {
+            return Ok(sources);
+        }
+        let mut entries = Array::<u32>::unfilled(gpu.into(), self.given)?;
+        vector::count_up(entries.view_mut())?;
+        let (targets, entries) =
+            sort_by_key(gpu, self.targets.view().to_device(gpu.into())?, entries, nnz)?;
+        let starts = bucket_starts(gpu, &targets, nnz)?;
+        Ok(self.sources.get_or_init(|| Sources { starts, entries }))
+    }
+}

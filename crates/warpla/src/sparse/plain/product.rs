@@ -1,0 +1,104 @@
+//! Choosing and launching the product with CSR.
+
+use std::sync::Arc;
+
+use super::pieces::Pieces;
+use super::{PAIR_HEADER, Plain, TILE_HEADER, popular};
+use crate::cuda::{Constant, Gpu, Grid, Source, WARP, source};
+use crate::operator::FusedOperator;
+use crate::sparse::blend::Blend;
+use crate::sparse::indices::either_width;
+use crate::{Result, Scalar, View, ViewMut};
+
+static KERNELS: Source = source!("product.cu", TILE_HEADER, PAIR_HEADER);
+
+/// The lanes that take a row's `count` vectors side by side, two to a lane.
+pub(in crate::sparse) fn team_for(count: usize) -> usize {
+    count.div_ceil(2).next_power_of_two().min(WARP)
+}
+
+impl<T: Scalar> Plain<T> {
+    /// y = α A x + β y, for `count` interleaved vectors.
+    pub(in crate::sparse) fn multiply(
+        &self,
+        count: usize,
+        x: View<T>,
+        blend: Blend<T>,
+        y: ViewMut<T>,
+    ) -> Result<()> {
+        let Some(gpu) = self.device().gpu() else {
+            self.multiply_on_cpu(count, x.host(), blend, y.host());
+            return Ok(());
+        };
+        match self.tiles.team.filter(|_| count == 1) {
+            None => self.by_tiles(gpu, count, x, blend, y),
+            Some(1) => self.by_teams::<1>(gpu, x, blend, y),
+            Some(2) => self.by_teams::<2>(gpu, x, blend, y),
+            Some(4) => self.by_teams::<4>(gpu, x, blend, y),
+            Some(8) => self.by_teams::<8>(gpu, x, blend, y),
+            Some(16) => self.by_teams::<16>(gpu, x, blend, y),
+            Some(_) => self.by_teams::<WARP>(gpu, x, blend, y),
+        }
+    }
+
+    fn by_tiles(
+        &self,
+        gpu: &'static Gpu,
+        count: usize,
+        x: View<T>,
+        blend: Blend<T>,
+        y: ViewMut<T>,
+    ) -> Result<()> {
+        let pieces = self.pieces(gpu, count)?;
+        let (pieces, grid) = (pieces.as_deref(), Grid::Threads(self.tile_count() * WARP));
+        either_width!(&self.columns, columns => {
+            let a = self.typed(columns);
+            if count > 1 {
+                let arguments = (a, count as u32, team_for(count) as u32, x, blend, y, pieces);
+                gpu.launch(&KERNELS, "multiply_many", grid, arguments)
+            } else if self.popular.is_empty() {
+                gpu.launch_early(&KERNELS, "multiply_by_tiles", grid, (a, x, blend, y, pieces))
+            } else {
+                let grid = popular::grid::<T>(self.popular.len());
+                gpu.launch_early(&KERNELS, "multiply_with_popular", grid, (a, x, blend, y, pieces))
+            }
+        })
+    }
+
+    fn by_teams<const LANES: usize>(
+        &self,
+        gpu: &Gpu,
+        x: View<T>,
+        blend: Blend<T>,
+        y: ViewMut<T>,
+    ) -> Result<()> {
+        let (lanes, grid) = (Constant::<LANES>::default(), Grid::Threads(self.shape.0 * LANES));
+        either_width!(&self.columns, columns => {
+            let arguments = (self.typed(columns), lanes, x, blend, y);
+            gpu.launch_early(&KERNELS, "multiply_by_teams", grid, arguments)
+        })
+    }
+
+    pub(in crate::sparse) fn tile_count(&self) -> usize {
+        self.tiles.len()
+    }
+
+    /// What one launch over the tiles needs to join the split rows.
+    pub(in crate::sparse) fn pieces(
+        &self,
+        gpu: &'static Gpu,
+        count: usize,
+    ) -> Result<Option<Arc<Pieces<T>>>> {
+        self.tiles.may_split.then(|| self.pieces.get(gpu, self.tile_count(), count)).transpose()
+    }
+}
+
+impl<T: Scalar> FusedOperator<T> for Plain<T> {
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        self.multiply(1, x, Blend::overwriting(), y)
+    }
+
+    fn residual(&self, b: View<T>, x: View<T>, r: ViewMut<T>) -> Result<()> {
+        self.exact_residual(b, x, r)
+    }
+}

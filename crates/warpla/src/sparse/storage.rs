@@ -1,0 +1,50 @@
+//! The two forms that a matrix's entries take, and the choice between them.
+
+use std::sync::Arc;
+
+use super::csr::Csr;
+use super::plain::Plain;
+use super::sliced::{Plan, Rules, Sliced};
+use crate::operator::FusedOperator;
+use crate::{Array, Result, Scalar};
+
+#[derive(Clone)]
+pub(crate) enum Storage<T> {
+    Plain(Arc<Plain<T>>),
+    Sliced(Arc<Sliced<T>>),
+}
+
+/// Evaluates an expression for the matrix inside [`Storage`].
+macro_rules! either_form {
+    ($storage:expr, $matrix:ident => $body:expr) => {
+        match $storage {
+            Storage::Plain($matrix) => $body,
+            Storage::Sliced($matrix) => $body,
+        }
+    };
+}
+pub(super) use either_form;
+
+impl<T: Scalar> Storage<T> {
+    /// A copy in the form with the fastest product.
+    pub fn prepared(csr: &Csr<T>) -> Result<Self> {
+        let plan = Plan::new(csr.spans(), Rules::for_products(csr.rows(), csr.nnz()))?;
+        Ok(match plan.pays() {
+            true => Self::Sliced(Arc::new(plan.fill(csr.shape.1)?)),
+            false => Self::Plain(Arc::new(Plain::packed(csr)?)),
+        })
+    }
+
+    /// The same pattern and form, with values that are given in the order of CSR.
+    pub(super) fn with_values(&self, values: Array<T>) -> Result<Self> {
+        Ok(match self {
+            Self::Plain(plain) => Self::Plain(Arc::new(plain.with_values(values))),
+            Self::Sliced(sliced) => Self::Sliced(Arc::new(sliced.with_values(values)?)),
+        })
+    }
+
+    /// For a prepared matrix.
+    pub fn into_operator(self) -> Arc<dyn FusedOperator<T>> {
+        either_form!(self, matrix => matrix)
+    }
+}

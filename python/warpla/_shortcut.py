@@ -1,0 +1,36 @@
+"""Which arrays a product may take the short way, with no conversion and on their own stream."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+
+import numpy as np
+
+from warpla._arrays import DType
+from warpla._core import Shortcut
+
+
+def shortcut_for(kind: type, dtype: DType, device: str) -> Shortcut | None:
+    """The shortcut for arrays of exactly this class, if there is one."""
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if kind is np.ndarray and device == "cpu":
+        return Shortcut(np, dtype, None, partial(np.empty, dtype=dtype), None)
+    # Before version 13, CuPy cannot be asked for the stream of a given device.
+    if (
+        cupy
+        and kind is cupy.ndarray
+        and device != "cpu"
+        and int(cupy.__version__.split(".")[0]) >= 13
+    ):
+        empty, ordinal = partial(cupy.empty, dtype=dtype), int(device.removeprefix("cuda:"))
+        return Shortcut(cupy, dtype, ordinal, empty, cupy.cuda.get_current_stream)
+    if torch and kind is torch.Tensor:
+        own_type, own_device = getattr(torch, dtype.name), torch.device(device)
+        # The private function, which PyTorch's own compiler calls, saves building a Stream.
+        stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+            lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream
+        )
+        empty = partial(torch.empty, dtype=own_type, device=own_device)
+        return Shortcut(torch, own_type, own_device, empty, stream_of)
+    return None
