@@ -1,9 +1,8 @@
 """Prints warpla's figures beside its peers', as Markdown tables.
 
-    python benchmarks/run.py [gpu_solve] [gpu_spmv] [gpu_wide] [cpu_solve] [cpu_spmv] [reading]
+    python benchmarks/run.py [NAME ...]
 
-All need SciPy. The GPU ones also need CuPy, and are skipped without it. gpu_wide needs
-Matplotlib, and cpu_spmv the package mkl.
+docs/benchmarks.md lists the names and what each needs. The GPU ones are skipped without CuPy.
 """
 
 import importlib
@@ -12,7 +11,16 @@ import sys
 
 import warpla
 
-BENCHMARKS = ["gpu_solve", "gpu_spmv", "gpu_wide", "cpu_solve", "cpu_spmv", "reading"]
+BENCHMARKS = [
+    "gpu_solve",
+    "gpu_spmv",
+    "gpu_wide",
+    "gpu_batched",
+    "cpu_solve",
+    "cpu_spmv",
+    "cpu_batched",
+    "reading",
+]
 
 
 def main(names: list[str]) -> None:

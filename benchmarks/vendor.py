@@ -125,3 +125,37 @@ def triangular_solve(factors: Matrix, b: Array, x: Array, upper: bool) -> Run:
     buffer = sparse.buffer("cusparseSpSV_bufferSize", *args)
     sparse.call("cusparseSpSV_analysis", *args, buffer)
     return sparse.bound("cusparseSpSV_solve", *args, keep=(factors, b, x, buffer))
+
+
+def batched_inverses(a: Array, out: Array) -> tuple[Run, dict[str, Run]]:
+    """cuBLAS's ways to invert a (count, n, n) array into `out`, by name.
+
+    getrf overwrites its input, so that way first runs the copy which is also returned. Its time is
+    to be subtracted.
+    """
+    count, n, _ = a.shape
+    kind, work = {"float32": "S", "float64": "D"}[a.dtype.name], a.copy()
+    starts = cp.arange(count, dtype=cp.int64) * (n * n * a.itemsize)
+    of_a, of_work, of_out = (starts + array.data.ptr for array in (a, work, out))
+    info, pivots = cp.empty(count, cp.int32), cp.empty((count, n), cp.int32)
+
+    def bound(name: str, *args: Any) -> Run:
+        return blas.bound(
+            f"cublas{kind}{name}Batched", blas.handle, n, *args, info, count, keep=(a, out)
+        )
+
+    def restore() -> None:
+        work.data.copy_from_device_async(a.data, a.nbytes)
+
+    factor = bound("getrf", of_work, n, pivots)
+    invert = bound("getri", of_work, n, pivots, of_out, n)
+
+    def in_two_steps() -> None:
+        restore()
+        factor()
+        invert()
+
+    ways: dict[str, Run] = {"getrf + getri": in_two_steps}
+    if n <= 32:
+        ways["matinv"] = bound("matinv", of_a, n, of_out, n)
+    return restore, ways

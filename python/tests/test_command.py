@@ -107,7 +107,7 @@ def test_failed_numerics_exit_with_1_and_write_nothing(files):
         ("solve a.mtx --preconditioner jacobi --ordering natural", "belong to ILU"),
         ("spmv gallery:poisson1d:7 b.npy -o y.npy", "200 elements"),
         ("info .", "directory"),
-        ("invert", "unrecognized"),
+        ("transpose", "unrecognized"),
     ],
 )
 def test_bad_input_exits_with_2(files, tmp_path, arguments, message):
@@ -186,3 +186,33 @@ def test_a_damaged_or_unwritable_kernel_cache_only_costs_time(shim, tmp_path):
     victim.write_bytes(compiled[victim][:-3])
     assert len(check(tmp_path)[victim]) == len(compiled[victim])
     check(victim / "not-a-folder")
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "c16", "i2"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_invert(files, dtype, order):
+    a = np.random.default_rng(0).integers(-2, 3, (4, 5, 3, 3)) + 9 * np.eye(3)
+    np.save("batch.npy", np.asarray(a, dtype, order=order))
+    assert report("invert", "batch.npy", "-o", "inverses.npy")["count"] == 20
+    inverses = np.load("inverses.npy")
+    assert inverses.dtype == {"f4": "f4", "c16": "c16"}.get(dtype, "f8")
+    assert_allclose(inverses, np.linalg.inv(a), atol=1e-6)
+
+
+def test_invert_streams_in_place_and_names_singular_matrices(files):
+    a = np.tile(2 * np.eye(2), (2_200_000, 1, 1))
+    a[2_100_000] = 1
+    np.save("batch.npy", a)
+    found = report("invert", "batch.npy", "-o", "batch.npy", status=1)
+    assert (found["singular_indices"], found["not_finite"]) == ([2_100_000], 0)
+    a[2_100_000] = np.nan
+    assert np.array_equal(np.load("batch.npy"), a / 4, equal_nan=True)
+
+
+def test_invert_leaves_no_output_for_a_bad_file(files):
+    np.save("flat.npy", np.ones((4, 3)))
+    np.save("cut.npy", np.ones((4, 3, 3)))
+    os.truncate("cut.npy", 200)
+    for name, cause in ("flat.npy", "n, n"), ("cut.npy", "cut off"), ("a.mtx", ".npy"):
+        assert cause in report("invert", name, "-o", "out.npy", status=2)["error"]
+    assert not os.path.exists("out.npy")

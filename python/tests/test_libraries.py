@@ -35,6 +35,15 @@ def test_any_dlpack_array_comes_back_as_its_own_kind(device, system):
         assert_allclose(a @ x, given, atol=1e-7)
 
 
+def test_batches_take_any_dlpack_array(device):
+    a, b = (_core.Tensor.zeros(shape, "float64", device) for shape in [(5, 2, 2), (2,)])
+    a.copy_from(host_tensor(np.tile([[0.0, 2.0], [4.0, 0.0]], (5, 1, 1))))
+    b.copy_from(host_tensor(np.ones(2)))
+    result, x = warpla.batched.solve(Minimal(a), Minimal(b)), np.empty((5, 2))
+    host_tensor(x).copy_from(_core.Tensor(result.__dlpack__()))
+    assert x.tolist() == [[0.25, 0.5]] * 5
+
+
 @pytest.mark.parametrize("layout", ["sparse_csr", "sparse_csc", "sparse_coo", "strided"])
 def test_torch_layouts(torch_on, system, layout):
     (torch, where), (a, b) = torch_on, system

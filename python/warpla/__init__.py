@@ -6,6 +6,7 @@
 True
 """
 
+from warpla import batched
 from warpla._core import VERSION as __version__
 from warpla._devices import DeviceInfo, devices, release_memory
 from warpla._errors import (
@@ -16,6 +17,7 @@ from warpla._errors import (
     InputError,
     InputTypeError,
     OutOfMemoryError,
+    SingularMatrixError,
     ZeroPivotError,
 )
 from warpla._matrix import SparseMatrix, gallery, read_matrix, write_matrix
@@ -35,11 +37,13 @@ __all__ = [
     "InputTypeError",
     "Jacobi",
     "OutOfMemoryError",
+    "SingularMatrixError",
     "SolveResult",
     "Solver",
     "SparseMatrix",
     "ZeroPivotError",
     "__version__",
+    "batched",
     "devices",
     "gallery",
     "ilu",

@@ -18,6 +18,7 @@ from warpla._errors import DeviceError, InputError, InputTypeError
 DType = np.dtype[Any]
 
 _DLPACK_GPU_TYPES = 2, 13  # CUDA, and CUDA's managed memory
+_DLPACK_NO_WAIT = -1
 
 
 def _numpy_type(dtype: Any) -> DType:
@@ -77,6 +78,17 @@ class Array:
         """The elements, ready on warpla's stream. Copies only to convert or to close gaps."""
         return host_tensor(np.require(self.data, dtype, ["C", "A"]))
 
+    def own_stream(self) -> int | None:
+        """The stream on which the caller's library works with it, if that is known."""
+        return None
+
+    def tensor_on_own_stream(self, dtype: DType) -> _core.Tensor:
+        """The same as `tensor`, but ready on `own_stream` if there is one."""
+        return self.tensor(dtype)
+
+    def broadcast(self, shape: tuple[int, ...]) -> Array:
+        return Array(np.broadcast_to(self.data, shape))
+
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         """A new array of the same library on the same device."""
         return Array(np.empty(shape, dtype))
@@ -84,6 +96,9 @@ class Array:
     def can_be_filled(self) -> bool:
         """Whether writing to `tensor()` writes to the array."""
         return bool(self.data.flags.carray)
+
+    def mark_written(self) -> None:
+        """Tells its library of a write through `tensor()`."""
 
     def assign(self, source: Array) -> None:
         if not self.data.flags.writeable:
@@ -107,6 +122,14 @@ class GpuArray(Array):
     def current_stream(self) -> int:
         raise NotImplementedError
 
+    def tensor(self, dtype: DType) -> _core.Tensor:
+        tensor = self.tensor_on_own_stream(dtype)
+        self.acquire()
+        return tensor
+
+    def own_stream(self) -> int | None:
+        return None if self.device == "cpu" else self.current_stream()
+
     def acquire(self) -> None:
         if (own := _core.stream(self.device)) is not None:
             _core.order_streams(self.device, self.current_stream(), own)
@@ -120,12 +143,14 @@ class CupyArray(GpuArray):
     def __init__(self, data: Any) -> None:
         self.data, self.device = data, f"cuda:{data.device.id}"
 
-    def tensor(self, dtype: DType) -> _core.Tensor:
+    def tensor_on_own_stream(self, dtype: DType) -> _core.Tensor:
         with self.data.device:
-            ready = self.data.astype(dtype, order="C", copy=False)
             # The converted copy must last until `release`.
-            self._in_use = ready
-            return _core.Tensor(ready.__dlpack__(stream=_core.stream(self.device)))
+            self._in_use = self.data.astype(dtype, order="C", copy=False)
+            return _core.Tensor(self._in_use.__dlpack__(stream=_DLPACK_NO_WAIT))
+
+    def broadcast(self, shape: tuple[int, ...]) -> Array:
+        return CupyArray(sys.modules["cupy"].broadcast_to(self.data, shape))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         with self.data.device:
@@ -147,12 +172,14 @@ class TorchArray(GpuArray):
     def __init__(self, data: Any) -> None:
         self.data, self.device = data, str(data.device)
 
-    def tensor(self, dtype: DType) -> _core.Tensor:
+    def broadcast(self, shape: tuple[int, ...]) -> Array:
+        return TorchArray(self.data.expand(shape))
+
+    def tensor_on_own_stream(self, dtype: DType) -> _core.Tensor:
         torch = sys.modules["torch"]
         ready = self.data.to(getattr(torch, dtype.name)).resolve_conj().resolve_neg().contiguous()
         # The converted copy must last until `release`.
         self._in_use = ready
-        self.acquire()
         return _core.Tensor(torch.utils.dlpack.to_dlpack(ready))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -167,6 +194,9 @@ class TorchArray(GpuArray):
             and self.data.is_contiguous()
             and not (self.data.is_conj() or self.data.is_neg())
         )
+
+    def mark_written(self) -> None:
+        mark_tensor_written(self.data)
 
     def assign(self, source: Array) -> None:
         self.data.copy_(source.data)
@@ -201,14 +231,15 @@ class OtherArray(Array):
             return Array(self._shared).tensor(dtype)
         if dtype == self.dtype:
             return self._shared  # type: ignore[no-any-return]
-        on_host = np.empty(self.shape, self.dtype)
-        host_tensor(on_host).copy_from(self._shared)
-        return host_tensor(on_host.astype(dtype))
+        return host_tensor(on_host(self).astype(dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         if self.device == "cpu":
             return OtherArray(np.empty(shape, dtype), self.library)
         return OtherArray(_core.Tensor.zeros(shape, dtype.name, self.device), self.library)
+
+    def broadcast(self, shape: tuple[int, ...]) -> Array:
+        return Array(np.broadcast_to(on_host(self), shape))
 
     def can_be_filled(self) -> bool:
         return False
@@ -242,15 +273,35 @@ class StagedArray(Array):
         return sys.modules["torch"].from_numpy(self.data).to(self.home.device)
 
 
+def on_host(array: Array) -> np.ndarray[Any, Any]:
+    """A NumPy copy of an array of one of warpla's types, once it is ready."""
+    copy = np.empty(array.shape, array.dtype)
+    host_tensor(copy).copy_from(array.tensor(array.dtype))
+    return copy
+
+
 def is_from(library: str, kind: str, value: Any) -> bool:
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], kind, ()))
 
 
+def may_have_tangents() -> bool:
+    """Whether PyTorch's forward-mode gradients are on."""
+    return getattr(sys.modules.get("torch.autograd.forward_ad"), "_current_level", -1) >= 0
+
+
 def refuse_gradients(tensor: Any, name: str) -> None:
-    if tensor.requires_grad:
+    unpack = sys.modules["torch"].autograd.forward_ad.unpack_dual
+    if tensor.requires_grad or (may_have_tangents() and unpack(tensor).tangent is not None):
         raise InputTypeError(
             f"{name} requires gradients, which warpla would lose: pass {name}.detach()"
         )
+
+
+def mark_tensor_written(tensor: Any) -> None:
+    """Lets autograd refuse a backward pass that needs the old elements."""
+    increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
+    if increment and not tensor.is_inference():
+        increment(tensor)
 
 
 def wrap(value: Any, name: str) -> Array:

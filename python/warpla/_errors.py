@@ -55,6 +55,20 @@ class ZeroPivotError(Error, np.linalg.LinAlgError):
         return type(self), (str(self), self.row)
 
 
+class SingularMatrixError(Error, np.linalg.LinAlgError):
+    """Some matrices of a batch are singular or not finite.
+
+    `indices` is a NumPy array of their numbers, counting through the batch in C order.
+    """
+
+    def __init__(self, message: str, indices: np.ndarray[Any, Any]) -> None:
+        super().__init__(message)
+        self.indices = indices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.indices)
+
+
 class ConvergenceError(Error, np.linalg.LinAlgError):
     """A solve missed its tolerance. `result` holds the best finite iterate."""
 

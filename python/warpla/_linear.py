@@ -43,6 +43,7 @@ class Destination:
             tensor = target.tensor(self._dtype)
             if keep and out is not None and target is not out:
                 tensor.copy_from(out.tensor(self._dtype))
+            target.mark_written()
             yield tensor
         finally:
             self._like.release()

@@ -81,11 +81,16 @@ class Preconditioner(Linear):
 
 
 class Jacobi(Preconditioner):
-    """The inverse of a matrix's diagonal, as made by `jacobi`."""
+    """The inverse of a matrix's diagonal or of its diagonal blocks, as made by `jacobi`."""
+
+    def __init__(self, matrix: _core.Matrix, block_size: int) -> None:
+        super().__init__(_core.Preconditioner.jacobi(matrix, block_size), matrix)
+        self._block_size = block_size
 
     @property
     def nnz(self) -> int:
-        return self.shape[0]
+        whole, rest = divmod(self.shape[0], self._block_size)
+        return whole * self._block_size**2 + rest**2
 
 
 class ILU(Preconditioner):
@@ -110,10 +115,13 @@ class ILU(Preconditioner):
 
 
 def jacobi(A: Any, *, block_size: int = 1, device: str = "auto") -> Jacobi:
-    """The Jacobi preconditioner, on the matrix's device. `block_size` must be 1."""
-    _require("block_size", block_size, 1)
+    """The Jacobi preconditioner, on the matrix's device.
+
+    It inverts the dense blocks of `block_size` (up to 512) along the diagonal. The last may be
+    smaller.
+    """
     matrix = native_matrix(A, device)
-    return Jacobi(_core.Preconditioner.jacobi(matrix), matrix)
+    return Jacobi(matrix, _checks.count(block_size, "block_size"))
 
 
 def ilu(

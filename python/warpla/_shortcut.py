@@ -1,4 +1,4 @@
-"""Which arrays a product may take the short way, with no conversion and on their own stream."""
+"""Which arrays a job may take the short way, with no conversion and on their own stream."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def shortcut_for(kind: type, dtype: DType, device: str) -> Shortcut | None:
         and device != "cpu"
         and int(cupy.__version__.split(".")[0]) >= 13
     ):
-        empty, ordinal = partial(cupy.empty, dtype=dtype), int(device.removeprefix("cuda:"))
+        empty, ordinal = partial(cupy.ndarray, dtype=dtype), int(device.removeprefix("cuda:"))
         return Shortcut(cupy, dtype, ordinal, empty, cupy.cuda.get_current_stream)
     if torch and kind is torch.Tensor:
         own_type, own_device = getattr(torch, dtype.name), torch.device(device)

@@ -11,6 +11,7 @@ Examples:
   warpla solve gallery:poisson3d:100
   warpla solve A.mtx.gz --rhs b.npy -o x.npy --device cuda
   warpla spmv A.mtx x.npy -o y.npy
+  warpla invert batch.npy -o inverses.npy
   warpla info A.mtx --json
 
 Generated problems, N cells a side:
@@ -20,7 +21,7 @@ Generated problems, N cells a side:
 
 Exit status: 0 done, 1 the numerics failed, 2 bad input or usage, 130 interrupted.";
 
-/// Fast, verified sparse solves on NVIDIA GPUs and CPUs
+/// Fast, verified linear algebra on NVIDIA GPUs and CPUs
 #[derive(Parser)]
 #[command(name = "warpla", bin_name = "warpla", version, after_help = EXAMPLES)]
 pub struct Arguments {
@@ -50,6 +51,18 @@ pub enum Command {
     Solve(Box<Solve>),
     /// Multiply a matrix by a vector
     Spmv(Spmv),
+    /// Invert a batch of small dense matrices
+    Invert(Invert),
+}
+
+#[derive(Args)]
+pub struct Invert {
+    /// A .npy file of the shape (..., n, n), which may be larger than memory
+    pub batch: PathBuf,
+
+    /// Write the inverses to a .npy file. One that does not exist is NaN, and the exit status is 1
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
 }
 
 #[derive(Args)]

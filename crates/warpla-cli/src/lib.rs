@@ -3,6 +3,7 @@
 mod arguments;
 mod devices;
 mod info;
+mod invert;
 mod output;
 mod progress;
 mod solve;
@@ -66,6 +67,7 @@ fn execute(arguments: &Arguments) -> Result<Output> {
         Command::Devices => devices::run(arguments.device),
         Command::Info { matrix } => info::run(matrix, arguments.device),
         Command::Solve(options) => solve::run(options, arguments.device),
+        Command::Invert(options) => invert::run(options, arguments.device),
         Command::Spmv(options) => spmv::run(options, arguments.device),
     }
 }

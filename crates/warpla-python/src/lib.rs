@@ -3,6 +3,7 @@
 //! The Python half recognises the caller's array libraries and converts their arguments. This half
 //! sees only contiguous DLPack tensors of the right type.
 
+mod batched;
 mod dtype;
 mod errors;
 mod matrix;
@@ -75,9 +76,10 @@ fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _core {
     #[pymodule_export]
     use super::{
-        add_nvrtc_folder, choose_device, devices, matrix::Matrix, order_streams,
-        preconditioner::Callable, preconditioner::Preconditioner, release_memory, run_command,
-        shortcut::Shortcut, solver::Solver, stream, synchronize, tensor::Tensor,
+        add_nvrtc_folder, batched::invert_directly, batched::run_batch, batched::saturation_curve,
+        choose_device, devices, matrix::Matrix, order_streams, preconditioner::Callable,
+        preconditioner::Preconditioner, release_memory, run_command, shortcut::Shortcut,
+        solver::Solver, stream, synchronize, tensor::Tensor,
     };
 
     #[pymodule_export]

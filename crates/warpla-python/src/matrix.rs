@@ -180,18 +180,12 @@ impl Matrix {
         out: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (py, (rows, columns), device) = (x.py(), self.shape, self.device);
-        if rows * columns == 0
-            || out.as_ref().is_some_and(|out| out.get_type_ptr() != x.get_type_ptr())
-        {
-            return Ok(None);
-        }
         with_scalar!(self.inner.dtype, T => {
             let (a, size) = (self.inner.get::<SparseMatrix<T>>()?, size_of::<T>());
-            let Some(source) = shortcut.address(x, columns, size)? else { return Ok(None) };
-            let y = out.map_or_else(|| shortcut.empty(py, rows), Ok)?;
-            let Some(target) = shortcut.address(&y, rows, size)? else { return Ok(None) };
-            let overlap = source < target + rows * size && target < source + columns * size;
-            if overlap || source.min(target) == 0 || !(source | target).is_multiple_of(size) {
+            let Some(source) = shortcut.address(x, &[columns], size)? else { return Ok(None) };
+            let Some(y) = shortcut.output(x, out, &[rows])? else { return Ok(None) };
+            let Some(target) = shortcut.address(&y, &[rows], size)? else { return Ok(None) };
+            if source < target + rows * size && target < source + columns * size {
                 return Ok(None);
             }
             let [alpha, beta] = scalars(factors.unwrap_or(((1.0, 0.0), (0.0, 0.0))));

@@ -29,10 +29,10 @@ pub struct Preconditioner {
 #[pymethods]
 impl Preconditioner {
     #[staticmethod]
-    fn jacobi(py: Python, a: &Matrix) -> PyResult<Self> {
+    fn jacobi(py: Python, a: &Matrix, block_size: usize) -> PyResult<Self> {
         with_scalar!(a.inner.dtype, T => {
             let a = a.inner.get::<SparseMatrix<T>>()?;
-            let jacobi = native(py, || Jacobi::new(a))?;
+            let jacobi = native(py, || Jacobi::with_blocks(a, block_size))?;
             Ok(Self { inner: Erased::new::<T>(Built::Jacobi(jacobi)), summary: None })
         })
     }

@@ -1,6 +1,6 @@
-//! The short way to a product: vectors that need no conversion, on the caller's own stream.
+//! The short way to a kernel: arrays that need no conversion, on the caller's own stream.
 //!
-//! A small product takes a few microseconds, so every attribute that is read here counts.
+//! A small job takes a few microseconds, so every attribute that is read here counts.
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -8,7 +8,7 @@ use pyo3::types::PyTuple;
 
 use crate::tensor::Tensor;
 
-/// One library's vectors of one type on one device, each in that library's own terms.
+/// One library's arrays of one type on one device, each in that library's own terms.
 #[pyclass(frozen, module = "warpla._core")]
 pub struct Shortcut {
     library: Library,
@@ -21,12 +21,17 @@ pub struct Shortcut {
 enum Library {
     Numpy,
     Cupy,
-    Torch { strided: Py<PyAny> },
+    /// With two functions of `warpla._arrays`.
+    Torch {
+        strided: Py<PyAny>,
+        has_tangents: Py<PyAny>,
+        mark_written: Py<PyAny>,
+    },
 }
 
 #[pymethods]
 impl Shortcut {
-    /// `empty` maps a length to a new vector, and `stream_of` a GPU's number to its current stream.
+    /// `empty` maps a shape to a new array, and `stream_of` a GPU's number to its current stream.
     #[new]
     fn new(
         module: &Bound<PyModule>,
@@ -38,7 +43,14 @@ impl Shortcut {
         let library = match &*module.name()?.to_cow()? {
             "numpy" => Library::Numpy,
             "cupy" => Library::Cupy,
-            _ => Library::Torch { strided: module.getattr("strided")?.unbind() },
+            _ => {
+                let arrays = module.py().import("warpla._arrays")?;
+                Library::Torch {
+                    strided: module.getattr("strided")?.unbind(),
+                    has_tangents: arrays.getattr("may_have_tangents")?.unbind(),
+                    mark_written: arrays.getattr("mark_tensor_written")?.unbind(),
+                }
+            }
         };
         Ok(Self { library, dtype, device, empty, stream_of })
     }
@@ -48,13 +60,21 @@ fn equal(found: Bound<PyAny>, wanted: &Py<PyAny>) -> PyResult<bool> {
     Ok(found.is(wanted) || found.eq(wanted)?)
 }
 
+fn holds(tuple: Bound<PyAny>, wanted: &[usize]) -> PyResult<bool> {
+    let tuple = tuple.cast_into::<PyTuple>()?;
+    let is_equal = |(item, &wanted): (Borrowed<PyAny>, &usize)| {
+        item.extract::<isize>().is_ok_and(|item| item == wanted as isize)
+    };
+    Ok(tuple.len() == wanted.len() && tuple.iter_borrowed().zip(wanted).all(is_equal))
+}
+
 impl Shortcut {
-    /// Where an array of this library is, if it is such a vector, with `len` adjacent elements of
-    /// `size` bytes.
+    /// Where an array of this library is, if it is such an array, contiguous and of this shape.
+    /// Its elements have `size` bytes.
     pub fn address(
         &self,
         array: &Bound<PyAny>,
-        len: usize,
+        shape: &[usize],
         size: usize,
     ) -> PyResult<Option<usize>> {
         let py = array.py();
@@ -63,39 +83,56 @@ impl Shortcut {
                 $object$(.getattr(intern!(py, stringify!($name)))?)+
             };
         }
-        if !equal(get!(array.dtype), &self.dtype)? {
+        if !equal(get!(array.dtype), &self.dtype)?
+            || shape.contains(&0)
+            || !holds(get!(array.shape), shape)?
+        {
             return Ok(None);
         }
-        let is_vector = || -> PyResult<bool> {
-            let strides = get!(array.strides).cast_into::<PyTuple>()?;
-            let is_flat =
-                strides.len() == 1 && strides.get_item(0)?.extract::<isize>()? == size as isize;
-            Ok(is_flat && array.len()? == len)
-        };
-        match &self.library {
-            Library::Numpy if is_vector()? && get!(array.flags.carray).is_truthy()? => {
-                Ok(Some(Tensor::new(py, &get!(array.__dlpack__).call0()?)?.address))
+        let address: Option<usize> = match &self.library {
+            Library::Numpy if get!(array.flags.carray).is_truthy()? => {
+                Some(Tensor::new(py, &get!(array.__dlpack__).call0()?)?.address)
             }
-            Library::Cupy if is_vector()? => {
+            // A vector's strides are quicker to read than the flags.
+            Library::Cupy
+                if holds(get!(array.strides), &[size])?
+                    || get!(array.flags.c_contiguous).is_truthy()? =>
+            {
                 let memory = get!(array.data);
                 let is_here = equal(get!(memory.device_id), &self.device)?;
-                is_here.then(|| get!(memory.ptr).extract()).transpose()
+                is_here.then(|| get!(memory.ptr).extract()).transpose()?
             }
-            Library::Torch { strided } if get!(array.layout).is(strided) => {
-                let fits = get!(array.shape).eq((len,))?
-                    && equal(get!(array.device), &self.device)?
+            Library::Torch { strided, has_tangents, .. } if get!(array.layout).is(strided) => {
+                let fits = equal(get!(array.device), &self.device)?
                     && get!(array.is_contiguous).call0()?.is_truthy()?
                     && !get!(array.requires_grad).is_truthy()?
+                    && !has_tangents.call0(py)?.is_truthy(py)?
                     && !get!(array.is_conj).call0()?.is_truthy()?
                     && !get!(array.is_neg).call0()?.is_truthy()?;
-                fits.then(|| get!(array.data_ptr).call0()?.extract()).transpose()
+                fits.then(|| get!(array.data_ptr).call0()?.extract()).transpose()?
             }
-            _ => Ok(None),
-        }
+            _ => None,
+        };
+        Ok(address.filter(|&address| address != 0 && address.is_multiple_of(size)))
     }
 
-    pub fn empty<'py>(&self, py: Python<'py>, len: usize) -> PyResult<Bound<'py, PyAny>> {
-        self.empty.bind(py).call1((len,))
+    /// An array that is about to be written: the caller's `out` if it is of the class of `like`, or else a new array.
+    pub fn output<'py>(
+        &self,
+        like: &Bound<'py, PyAny>,
+        out: Option<Bound<'py, PyAny>>,
+        shape: &[usize],
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        match out {
+            Some(out) if out.get_type_ptr() != like.get_type_ptr() => Ok(None),
+            Some(out) => {
+                if let Library::Torch { mark_written, .. } = &self.library {
+                    mark_written.call1(like.py(), (&out,))?;
+                }
+                Ok(Some(out))
+            }
+            None => self.empty.bind(like.py()).call1((PyTuple::new(like.py(), shape)?,)).map(Some),
+        }
     }
 
     pub fn current_stream(&self, py: Python, ordinal: usize) -> PyResult<usize> {

@@ -58,9 +58,9 @@ impl Tensor {
         Self { address, shape, dtype: T::NAME, device: view.device(), owner: Arc::new(()) }
     }
 
-    fn owning<T: Scalar>(array: Array<T>, shape: Vec<usize>) -> Self {
+    fn owning<E: Element>(array: Array<E>, dtype: &'static str, shape: Vec<usize>) -> Self {
         let (address, device) = (array.view().as_ptr() as usize, array.device());
-        Self { address, shape, dtype: T::NAME, device, owner: Arc::new(Shared(array)) }
+        Self { address, shape, dtype, device, owner: Arc::new(Shared(array)) }
     }
 
     /// The elements as the type that NumPy calls `dtype`, which must be the tensor's own.
@@ -149,8 +149,13 @@ impl Tensor {
     #[staticmethod]
     fn zeros(py: Python, shape: Vec<usize>, dtype: &str, device: &str) -> PyResult<Self> {
         let (device, len) = (open(py, device)?, shape.iter().product());
+        if dtype == "int32" {
+            return native(py, || {
+                Ok(Self::owning(Array::<i32>::zeros(device, len)?, "int32", shape))
+            });
+        }
         with_scalar!(dtype, T => {
-            native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, shape)))
+            native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, T::NAME, shape)))
         })
     }
 
@@ -165,6 +170,11 @@ impl Tensor {
     }
 
     fn copy_from(&self, py: Python, source: &Self) -> PyResult<()> {
+        if self.dtype == "int32" {
+            return native(py, || {
+                self.array::<i32>("int32")?.view_mut().copy_from(source.array("int32")?.view())
+            });
+        }
         with_scalar!(self.dtype, T => {
             native(py, || self.scalars::<T>()?.view_mut().copy_from(source.scalars()?.view()))
         })

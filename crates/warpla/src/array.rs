@@ -47,6 +47,15 @@ impl<T> Span<T> {
         Self { start: self.start.wrapping_add(range.start), len: range.len(), ..self }
     }
 
+    fn split_off(&mut self, len: usize) -> Self
+    where
+        T: Copy,
+    {
+        let first = self.part(0..len);
+        *self = self.part(len..self.len);
+        first
+    }
+
     fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
@@ -206,6 +215,11 @@ impl<'a, T: Element> View<'a, T> {
         Self { span: self.span.part(range), ..self }
     }
 
+    /// Takes the first `len` elements, and leaves the rest.
+    pub(crate) fn split_off(&mut self, len: usize) -> Self {
+        Self { span: self.span.split_off(len), _borrow: PhantomData }
+    }
+
     pub(crate) fn get(self, index: usize) -> Result<T> {
         let mut element = [T::zeroed()];
         ViewMut::from(&mut element[..]).copy_from(self.part(index..index + 1))?;
@@ -214,6 +228,20 @@ impl<'a, T: Element> View<'a, T> {
 }
 
 impl<'a, T: Element> ViewMut<'a, T> {
+    pub(crate) fn empty(device: Device) -> Self {
+        let span = Span { start: NonNull::dangling().as_ptr(), len: 0, device };
+        Self { span, _borrow: PhantomData }
+    }
+
+    pub(crate) fn into_view(self) -> View<'a, T> {
+        View { span: self.span, _borrow: PhantomData }
+    }
+
+    /// Takes the first `len` elements, and leaves the rest.
+    pub(crate) fn split_off(&mut self, len: usize) -> Self {
+        Self { span: self.span.split_off(len), _borrow: PhantomData }
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.span.len
@@ -369,4 +397,15 @@ pointer_arguments! {
     &Array<T> => In, "const {}*";
     ViewMut<'_, T> => Out, "{}*";
     &mut Array<T> => Out, "{}*";
+}
+
+/// `None` reaches the kernel as a null pointer.
+impl<T: Element> Argument for Option<ViewMut<'_, T>> {
+    type Raw = Out<T>;
+    fn raw(self) -> Out<T> {
+        self.map_or(Out(0, PhantomData), Argument::raw)
+    }
+    fn cuda_type() -> String {
+        ViewMut::<T>::cuda_type()
+    }
 }

@@ -34,6 +34,7 @@ mod primitives;
 
 mod operator;
 
+pub mod batched;
 mod sparse;
 
 mod krylov;

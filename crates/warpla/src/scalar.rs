@@ -7,6 +7,9 @@ pub trait Element: sealed::Plain {}
 
 /// `f32`, `f64`, [`Complex32`] or [`Complex64`]. Sealed.
 pub trait Scalar: Element + sealed::Arithmetic {
+    /// The type of its parts.
+    type Real: Scalar;
+
     /// NumPy's name for the type, such as `float64`.
     const NAME: &'static str;
     /// Whether values have an imaginary part.
@@ -128,6 +131,7 @@ impl Index for u64 {}
 macro_rules! scalars {
     ($real:ty, $real_name:literal, $complex:ty, $complex_name:literal) => {
         impl Scalar for $real {
+            type Real = $real;
             const NAME: &'static str = $real_name;
             const IS_COMPLEX: bool = false;
 
@@ -152,6 +156,7 @@ macro_rules! scalars {
         }
 
         impl Scalar for $complex {
+            type Real = $real;
             const NAME: &'static str = $complex_name;
             const IS_COMPLEX: bool = true;
 

@@ -100,3 +100,13 @@ pub(crate) fn ranges(
 pub(crate) fn take<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     rest.split_off_mut(..len).expect("the parts add up to the whole")
 }
+
+/// In a loop whose body is SIMD already, stops the compiler from vectorising across iterations.
+#[inline(always)]
+pub(crate) fn keep_iterations_apart() {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("", options(nostack, preserves_flags))
+    };
+}

@@ -1,4 +1,4 @@
-//! Compiled kernels on disk. A missing, damaged or read-only cache only costs time.
+//! Compiled kernels and measurements on disk. A missing, damaged or read-only cache only costs time.
 
 use std::env::var_os;
 use std::ffi::CStr;
@@ -12,40 +12,51 @@ use super::nvrtc::Compiled;
 
 const CHECKSUM: usize = 32;
 
-/// A kernel's file, named after everything that decides its contents.
-pub(super) struct Key(Option<PathBuf>);
+/// A file, named after everything that decides its contents. It starts with a checksum of the rest.
+pub(crate) struct Key(Option<PathBuf>);
 
 impl Key {
-    pub fn new(source: &Source, expression: &str, compiler: &str) -> Self {
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>, extension: &str) -> Self {
         let mut hash = Sha256::new();
-        let headers = source.all_headers().into_iter().map(|header| header.text);
-        for part in [source.text, expression, compiler].into_iter().chain(headers) {
+        for part in parts {
             hash.update(part);
             hash.update([0]);
         }
         let name: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        Self(folder().map(|folder| folder.join(name + ".kernel")))
+        Self(folder().map(|folder| folder.join(name).with_extension(extension)))
     }
 
-    /// The file holds a checksum of the rest, the kernel's symbol and a zero byte, then the cubin.
-    pub fn load(&self) -> Option<Compiled> {
+    pub fn load_bytes(&self) -> Option<Vec<u8>> {
         let file = std::fs::read(self.0.as_ref()?).ok()?;
         let (checksum, contents) = file.split_at_checked(CHECKSUM)?;
-        if checksum != Sha256::digest(contents).as_slice() {
-            return None;
-        }
-        let symbol = CStr::from_bytes_until_nul(contents).ok()?;
-        let cubin = contents[symbol.count_bytes() + 1..].to_vec();
-        Some(Compiled { symbol: symbol.into(), cubin })
+        (checksum == Sha256::digest(contents).as_slice()).then(|| contents.to_vec())
     }
 
-    pub fn store(&self, compiled: &Compiled) -> Option<()> {
+    pub fn store_bytes(&self, contents: &[u8]) -> Option<()> {
         let path = self.0.as_ref()?;
-        let contents = [compiled.symbol.as_bytes_with_nul(), &compiled.cubin].concat();
         std::fs::create_dir_all(path.parent()?).ok()?;
         let mut file = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
-        file.write_all(&Sha256::digest(&contents)).and_then(|()| file.write_all(&contents)).ok()?;
+        file.write_all(&Sha256::digest(contents)).and_then(|()| file.write_all(contents)).ok()?;
         file.persist(path).ok().map(drop)
+    }
+
+    pub(super) fn of_kernel(source: &Source, expression: &str, compiler: &str) -> Self {
+        let headers = source.all_headers().into_iter().map(|header| header.text);
+        Self::of([source.text, expression, compiler].into_iter().chain(headers), "kernel")
+    }
+
+    /// A kernel is its symbol and a zero byte, then the cubin.
+    pub(super) fn load(&self) -> Option<Compiled> {
+        let contents = self.load_bytes()?;
+        let symbol = CStr::from_bytes_until_nul(&contents).ok()?;
+        Some(Compiled {
+            symbol: symbol.into(),
+            cubin: contents[symbol.count_bytes() + 1..].to_vec(),
+        })
+    }
+
+    pub(super) fn store(&self, compiled: &Compiled) -> Option<()> {
+        self.store_bytes(&[compiled.symbol.as_bytes_with_nul(), &compiled.cubin].concat())
     }
 }
 

@@ -59,8 +59,9 @@ pub(crate) enum Grid {
     /// The same, but no more than run at once. The kernel loops over the rest.
     Resident(usize),
     OneBlock,
-    /// One block on each multiprocessor, of this many threads and bytes of `dynamic_shared`.
-    Wide {
+    /// Blocks of any size, with this many bytes of `dynamic_shared`.
+    Blocks {
+        count: usize,
         threads: usize,
         shared_bytes: usize,
     },
@@ -81,21 +82,6 @@ impl<T: Element> Argument for T {
     }
     fn cuda_type() -> String {
         T::CUDA_TYPE.into()
-    }
-}
-
-/// A number that the kernel is compiled for.
-#[derive(Clone, Copy, Default)]
-#[repr(transparent)]
-pub(crate) struct Constant<const N: usize>(u8);
-
-impl<const N: usize> Argument for Constant<N> {
-    type Raw = Self;
-    fn raw(self) -> Self {
-        self
-    }
-    fn cuda_type() -> String {
-        format!("Constant<{N}>")
     }
 }
 
@@ -136,8 +122,10 @@ macro_rules! tuples {
 }
 tuples!(A B C D E F G H I J K);
 
-/// The source's address, the kernel's name and the arguments' types.
-pub(super) type KernelKey = (usize, &'static str, TypeId);
+/// The source's address, the kernel's name, its constants and the arguments' types.
+pub(super) type KernelKey = (usize, &'static str, [usize; MOST_CONSTANTS], TypeId);
+
+const MOST_CONSTANTS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
@@ -159,7 +147,19 @@ impl Gpu {
         grid: Grid,
         arguments: A,
     ) -> Result<()> {
-        Launch { gpu: self, source, name, grid, early: false }.with(arguments)
+        self.launch_for(source, name, &[], grid, arguments)
+    }
+
+    /// The same for a kernel whose first template parameters are numbers, which it is compiled for.
+    pub fn launch_for<A: Arguments>(
+        &self,
+        source: &'static Source,
+        name: &'static str,
+        constants: &[usize],
+        grid: Grid,
+        arguments: A,
+    ) -> Result<()> {
+        Launch { gpu: self, source, name, constants, grid, early: false }.with(arguments)
     }
 
     /// The same for a kernel that calls `follow_previous_kernel`, and so may start before the one
@@ -173,13 +173,25 @@ impl Gpu {
         grid: Grid,
         arguments: A,
     ) -> Result<()> {
+        self.launch_early_for(source, name, &[], grid, arguments)
+    }
+
+    /// Both of the above.
+    pub fn launch_early_for<A: Arguments>(
+        &self,
+        source: &'static Source,
+        name: &'static str,
+        constants: &[usize],
+        grid: Grid,
+        arguments: A,
+    ) -> Result<()> {
         let is_set_up = graph::is_recording(self) || self.lent_stream().is_some();
         let early = is_set_up && self.hardware.can_launch_early();
-        Launch { gpu: self, source, name, grid, early }.with(arguments)
+        Launch { gpu: self, source, name, constants, grid, early }.with(arguments)
     }
 
     fn load(&self, source: &Source, expression: &str, grid: Grid) -> Result<Kernel> {
-        let key = cache::Key::new(source, expression, &self.compiler.identity());
+        let key = cache::Key::of_kernel(source, expression, &self.compiler.identity());
         let compiled = match key.load() {
             Some(compiled) => compiled,
             None => {
@@ -192,9 +204,12 @@ impl Gpu {
         let (mut module, mut function, mut blocks) = (null_mut(), null_mut(), 0);
         call!(cuModuleLoadData(&mut module, compiled.cubin.as_ptr().cast()))?;
         call!(cuModuleGetFunction(&mut function, module, compiled.symbol.as_ptr()))?;
-        if let Grid::Wide { .. } = grid {
+        if let Grid::Blocks { .. } = grid {
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            call!(cuFuncSetAttribute(function, limit, self.shared_bytes as i32))?;
+            let declared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+            let mut declared_bytes = 0;
+            call!(cuFuncGetAttribute(&mut declared_bytes, declared, function))?;
+            call!(cuFuncSetAttribute(function, limit, self.shared_bytes as i32 - declared_bytes))?;
         }
         call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, BLOCK as i32, 0))?;
         let blocks = (blocks as usize).clamp(1, BLOCKS_PER_MULTIPROCESSOR);
@@ -206,6 +221,7 @@ struct Launch<'a> {
     gpu: &'a Gpu,
     source: &'a Source,
     name: &'static str,
+    constants: &'a [usize],
     grid: Grid,
     early: bool,
 }
@@ -222,17 +238,29 @@ impl Launch<'_> {
         cuda_types: fn() -> String,
         arguments: &mut [*mut c_void],
     ) -> Result<()> {
-        let Self { gpu, source, name, grid, early } = self;
+        let Self { gpu, source, name, constants, grid, early } = self;
         if let Grid::Threads(0) | Grid::Resident(0) = grid {
             return Ok(());
         }
         let _entered = gpu.enter()?;
-        let key = (std::ptr::from_ref(source).addr(), name, types);
+        let key = (
+            std::ptr::from_ref(source).addr(),
+            name,
+            std::array::from_fn(|k| *constants.get(k).unwrap_or(&0)),
+            types,
+        );
         let known = lock(&gpu.kernels).get(&key).copied();
         let Kernel { function, resident_blocks } = match known {
             Some(kernel) => kernel,
             None => {
-                let expression = format!("static_cast<void (*)({})>(&{name})", cuda_types());
+                let constants: Vec<_> = constants.iter().map(usize::to_string).collect();
+                let constants = if constants.is_empty() {
+                    String::new()
+                } else {
+                    format!("<{}>", constants.join(", "))
+                };
+                let expression =
+                    format!("static_cast<void (*)({})>(&{name}{constants})", cuda_types());
                 let kernel = gpu.load(source, &expression, grid)?;
                 *lock(&gpu.kernels).entry(key).or_insert(kernel)
             }
@@ -241,7 +269,7 @@ impl Launch<'_> {
             Grid::Threads(threads) => (threads.div_ceil(BLOCK), BLOCK, 0),
             Grid::Resident(threads) => (threads.div_ceil(BLOCK).min(resident_blocks), BLOCK, 0),
             Grid::OneBlock => (1, BLOCK, 0),
-            Grid::Wide { threads, shared_bytes } => (gpu.multiprocessors, threads, shared_bytes),
+            Grid::Blocks { count, threads, shared_bytes } => (count, threads, shared_bytes),
         };
         let mut start_early = sys::CUlaunchAttribute {
             id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,

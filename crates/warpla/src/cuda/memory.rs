@@ -61,8 +61,9 @@ impl Gpu {
         Ok(Allocation { gpu: self, address })
     }
 
-    /// Hands the pool's unused memory back to the driver.
+    /// Hands the pool's unused memory back to the driver, and the pinned memory too.
     pub fn release_memory(&self) -> Result<()> {
+        super::lock(&self.idle_lanes).clear();
         self.synchronize()?;
         let _entered = self.enter()?;
         call!(cuMemPoolTrimTo(self.pool, 0))

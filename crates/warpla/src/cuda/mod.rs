@@ -3,9 +3,10 @@
 //! The driver and NVRTC are found at run time. All work for one GPU goes to one stream, unless a
 //! caller lends its own, so the order of calls is the order of execution.
 
-mod cache;
+pub(crate) mod cache;
 mod driver;
 mod graph;
+mod lane;
 mod launch;
 mod memory;
 mod nvrtc;
@@ -20,7 +21,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use driver::{Entered, call};
 pub(crate) use driver::{Hardware, hardware};
 pub(crate) use graph::Graph;
-pub(crate) use launch::{Argument, BLOCK, Constant, Grid, In, Out, Source, WARP, source};
+pub(crate) use lane::Lane;
+pub(crate) use launch::{Argument, BLOCK, Grid, In, Out, Source, WARP, source};
 pub(crate) use memory::Allocation;
 pub use nvrtc::add_nvrtc_folder;
 
@@ -42,6 +44,7 @@ pub(crate) struct Gpu {
     pub shared_bytes: usize,
     compiler: nvrtc::Nvrtc,
     kernels: Mutex<HashMap<launch::KernelKey, launch::Kernel>>,
+    idle_lanes: Mutex<Vec<Lane>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -108,6 +111,7 @@ impl Gpu {
             hardware,
             compiler,
             kernels: Mutex::default(),
+            idle_lanes: Mutex::default(),
         })
     }
 

@@ -16,9 +16,6 @@ __device__ inline u32 grid_warps() { return gridDim.x * WARPS_PER_BLOCK; }
 __device__ inline u64 global_thread() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }
 __device__ inline u64 grid_threads() { return u64(gridDim.x) * BLOCK; }
 
-// As an argument, it picks the kernel's instance. Mirrors launch.rs.
-template <u32 N> struct Constant {};
-
 // The shared memory that the launch asked for.
 template <typename T> __device__ T* dynamic_shared() {
 #ifdef __CUDA_ARCH__
@@ -72,7 +69,7 @@ __device__ inline void follow_previous_kernel() {
 }
 
 // Stops the compiler from taking a pointer apart and redoing its arithmetic at every use.
-template <typename T> __device__ const T* as_computed(const T* pointer) {
+template <typename T> __device__ T* as_computed(T* pointer) {
 #ifdef __CUDA_ARCH__
   asm("" : "+l"(pointer));
 #endif

@@ -3,6 +3,7 @@
 //! A file's format is told by its contents when reading, and by its name when writing. An output
 //! file is written whole or not at all.
 
+mod batch;
 mod input;
 mod market;
 mod npy;
@@ -10,6 +11,7 @@ mod output;
 
 use std::path::Path;
 
+pub use batch::BatchFile;
 use input::Input;
 pub use market::{Field, Layout, Symmetry, WriteOptions};
 use output::Output;
@@ -43,7 +45,11 @@ pub fn write_vector<'a, T: Scalar>(
     x: impl Into<View<'a, T>>,
 ) -> Result<()> {
     let (path, x) = (path.as_ref(), x.into().to_vec()?);
-    if names_npy(path)? { npy::write(path, &x) } else { market::write_vector(path, &x) }
+    if names_npy(path)? {
+        npy::write(path, &[x.len() as u64], |write| write(&x))
+    } else {
+        market::write_vector(path, &x)
+    }
 }
 
 /// Fails now if [`write_vector`] would refuse this path, so that no long solve is wasted.

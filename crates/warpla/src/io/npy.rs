@@ -1,9 +1,8 @@
-//! Vectors in NumPy's `.npy` format.
+//! Arrays in NumPy's `.npy` format.
 
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use npyz::{AutoSerialize, DType, Deserialize, NpyFile, NpyHeader, TypeChar, WriterBuilder};
+use npyz::{DType, Deserialize, NpyFile, NpyHeader, TypeChar};
 
 use super::input::Input;
 use super::output::Output;
@@ -36,20 +35,38 @@ impl Header {
             return Err(input
                 .invalid(None, format!("expected a vector, but the array's shape is {shape:?}")));
         }
+        let vector = self.read_elements(input, shape.iter().product())?;
+        self.finish(input).map(|()| vector)
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        self.0.shape()
+    }
+
+    pub fn is_single(&self) -> bool {
+        matches!(self.kind(), Some((TypeChar::Float, 4) | (TypeChar::Complex, 8)))
+    }
+
+    pub fn is_column_major(&self) -> bool {
+        self.0.order() == npyz::Order::Fortran
+    }
+
+    /// The next elements, in the order in which they are stored.
+    pub fn read_elements<T: Scalar>(&self, input: &mut Input, count: u64) -> Result<Vec<T>> {
         match self.kind() {
-            Some((TypeChar::Float, 4)) => self.convert(input, f32::cast),
-            Some((TypeChar::Float, 8)) => self.convert(input, f64::cast),
-            Some((TypeChar::Complex, 8)) => self.convert(input, Complex32::cast),
-            Some((TypeChar::Complex, 16)) => self.convert(input, Complex64::cast),
-            Some((TypeChar::Int, 1)) => self.convert(input, |x: i8| T::real(x.into())),
-            Some((TypeChar::Int, 2)) => self.convert(input, |x: i16| T::real(x.into())),
-            Some((TypeChar::Int, 4)) => self.convert(input, |x: i32| T::real(x.into())),
-            Some((TypeChar::Int, 8)) => self.convert(input, |x: i64| T::real(x as f64)),
-            Some((TypeChar::Uint, 1)) => self.convert(input, |x: u8| T::real(x.into())),
-            Some((TypeChar::Uint, 2)) => self.convert(input, |x: u16| T::real(x.into())),
-            Some((TypeChar::Uint, 4)) => self.convert(input, |x: u32| T::real(x.into())),
-            Some((TypeChar::Uint, 8)) => self.convert(input, |x: u64| T::real(x as f64)),
-            Some((TypeChar::Bool, _)) => self.convert(input, |x: bool| T::real(x.into())),
+            Some((TypeChar::Float, 4)) => self.convert(input, count, f32::cast),
+            Some((TypeChar::Float, 8)) => self.convert(input, count, f64::cast),
+            Some((TypeChar::Complex, 8)) => self.convert(input, count, Complex32::cast),
+            Some((TypeChar::Complex, 16)) => self.convert(input, count, Complex64::cast),
+            Some((TypeChar::Int, 1)) => self.convert(input, count, |x: i8| T::real(x.into())),
+            Some((TypeChar::Int, 2)) => self.convert(input, count, |x: i16| T::real(x.into())),
+            Some((TypeChar::Int, 4)) => self.convert(input, count, |x: i32| T::real(x.into())),
+            Some((TypeChar::Int, 8)) => self.convert(input, count, |x: i64| T::real(x as f64)),
+            Some((TypeChar::Uint, 1)) => self.convert(input, count, |x: u8| T::real(x.into())),
+            Some((TypeChar::Uint, 2)) => self.convert(input, count, |x: u16| T::real(x.into())),
+            Some((TypeChar::Uint, 4)) => self.convert(input, count, |x: u32| T::real(x.into())),
+            Some((TypeChar::Uint, 8)) => self.convert(input, count, |x: u64| T::real(x as f64)),
+            Some((TypeChar::Bool, _)) => self.convert(input, count, |x: bool| T::real(x.into())),
             _ => {
                 let given = self.0.dtype().descr();
                 Err(input.invalid(
@@ -63,40 +80,43 @@ impl Header {
     fn convert<Stored: Deserialize, T>(
         &self,
         input: &mut Input,
+        count: u64,
         convert: fn(Stored) -> T,
     ) -> Result<Vec<T>> {
         // Collecting results reserves nothing, so a false length in the header costs no memory.
         let elements = NpyFile::with_header(self.0.clone(), &mut input.bytes).data::<Stored>();
-        let vector = elements
-            .map_err(std::io::Error::other)
-            .and_then(|elements| elements.map(|element| element.map(convert)).collect());
-        let vector = vector.map_err(|error| input.failed(error))?;
-        // Reading to the end also has gzip verify its checksum.
+        let vector = elements.map_err(std::io::Error::other).and_then(|elements| {
+            elements.take(count as usize).map(|element| element.map(convert)).collect()
+        });
+        vector.map_err(|error| input.failed(error))
+    }
+
+    /// Reading to the end also has gzip verify its checksum.
+    pub fn finish(&self, input: &mut Input) -> Result<()> {
         match input.fill(&mut [0])? {
-            0 => Ok(vector),
+            0 => Ok(()),
             _ => Err(input.invalid(None, "there is more data after the array")),
         }
     }
 }
 
-pub(super) fn write<T: Scalar>(path: &Path, x: &[T]) -> Result<()> {
-    match (T::IS_COMPLEX, T::EPSILON > f64::EPSILON) {
-        (false, true) => write_as::<T, f32>(path, x),
-        (false, false) => write_as::<T, f64>(path, x),
-        (true, true) => write_as::<T, Complex32>(path, x),
-        (true, false) => write_as::<T, Complex64>(path, x),
-    }
-}
+/// Writes an array of this shape, from the pieces that `fill` passes on in C order.
+pub(super) fn write<T: Scalar>(
+    path: &Path,
+    shape: &[u64],
+    fill: impl FnOnce(&mut dyn FnMut(&[T]) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
+    let (kind, size) = (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>());
+    let shape: String = shape.iter().map(|length| format!("{length}, ")).collect();
+    let header =
+        format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The version and the header's length follow the magic, and the data is aligned to 64 bytes.
+    let length = (MAGIC.len() + 4 + header.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
+    let header = format!("{header:width$}\n", width = length - 1);
 
-fn write_as<T: Scalar, Stored: Scalar + AutoSerialize>(path: &Path, x: &[T]) -> Result<()> {
     let mut output = Output::create(path)?;
-    output.write_with(|file| {
-        let mut buffered = BufWriter::new(file);
-        let options = npyz::WriteOptions::<Stored>::new().default_dtype().shape(&[x.len() as u64]);
-        let mut writer = options.writer(&mut buffered).begin_nd()?;
-        writer.extend(x.iter().map(|element| element.cast::<Stored>()))?;
-        writer.finish()?;
-        buffered.flush()
-    })?;
+    output.write(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes()].concat())?;
+    fill(&mut |piece| output.write(bytemuck::cast_slice(piece)))?;
     output.finish()
 }

@@ -1,7 +1,8 @@
-//! Scaling by the inverse of the diagonal.
+//! Multiplying by the inverse of the diagonal, or of its blocks.
 
 use std::sync::Arc;
 
+use super::block_jacobi;
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
 use crate::operator::{FusedOperator, apply_checked};
@@ -18,6 +19,8 @@ static KERNELS: Source = source!("jacobi.cu", csr::HEADER);
 #[derive(Clone)]
 pub struct Jacobi<T> {
     inverses: Arc<Array<T>>,
+    rows: usize,
+    block_size: usize,
 }
 
 impl<T: Scalar> Jacobi<T> {
@@ -26,6 +29,17 @@ impl<T: Scalar> Jacobi<T> {
         let a = a.csr()?;
         Properties::of_system(&a)?;
         Self::of_checked(&a)
+    }
+
+    /// Inverts the dense blocks of this size along the diagonal. The last may be smaller.
+    pub fn with_blocks(a: &SparseMatrix<T>, block_size: usize) -> Result<Self> {
+        if block_size == 1 {
+            return Self::new(a);
+        }
+        let a = a.csr()?;
+        Properties::of_system(&a)?;
+        let inverses = Arc::new(block_jacobi::invert(&a, block_size)?);
+        Ok(Self { inverses, rows: a.rows(), block_size })
     }
 
     pub(crate) fn of_checked(a: &Csr<T>) -> Result<Self> {
@@ -43,7 +57,7 @@ impl<T: Scalar> Jacobi<T> {
             cpu::fill_with(inverses.host_mut(), |row| T::one().over(diagonal(row)));
         }
         match vector::first_non_finite(inverses.view())? {
-            None => Ok(Self { inverses: Arc::new(inverses) }),
+            None => Ok(Self { inverses: Arc::new(inverses), rows: a.rows(), block_size: 1 }),
             Some(row) => Err(Error::ZeroPivot {
                 preconditioner: "Jacobi",
                 row,
@@ -59,6 +73,9 @@ impl<T: Scalar> Jacobi<T> {
         weight: View<T>,
         sum: Option<&mut Sum<T::Wide>>,
     ) -> Result<()> {
+        if self.block_size > 1 {
+            return block_jacobi::multiply(&self.inverses, self.block_size, r, z, weight, sum);
+        }
         if let Some(gpu) = self.inverses.device().gpu() {
             let arguments = (r.len() as u64, &*self.inverses, r, z, weight, sum);
             return gpu.launch(&KERNELS, "scale_by_diagonal", Grid::Resident(r.len()), arguments);
@@ -98,7 +115,7 @@ impl<T: Scalar> FusedOperator<T> for Jacobi<T> {
 
 impl<T: Scalar> Operator<T> for Jacobi<T> {
     fn shape(&self) -> (usize, usize) {
-        (self.inverses.len(), self.inverses.len())
+        (self.rows, self.rows)
     }
 
     fn device(&self) -> Device {

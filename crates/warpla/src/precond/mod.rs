@@ -1,5 +1,6 @@
 //! Preconditioners: Jacobi and ILU(0), with the orderings and triangular solves that ILU needs.
 
+mod block_jacobi;
 mod colouring;
 mod ilu;
 mod jacobi;

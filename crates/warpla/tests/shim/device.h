@@ -11,12 +11,16 @@
 #define __shared__ static
 #define threadIdx (shim::runtime->thread)
 #define blockIdx (shim::runtime->block)
+#define blockDim (shim::runtime->threads)
 #define gridDim (shim::runtime->grid)
 
 #define copysign __builtin_copysign
 #define fabs __builtin_fabs
 #define fma __builtin_fma
 #define fmax __builtin_fmax
+#define frexp __builtin_frexp
+#define ldexp __builtin_ldexp
+#define log __builtin_log
 #define hypot __builtin_hypot
 #define isfinite __builtin_isfinite
 #define sqrt __builtin_sqrt
@@ -71,10 +75,20 @@ template <typename T> T __ldcs(const T* address) {
   return value;
 }
 
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline int __double2hiint(double x) { return __builtin_bit_cast(long long, x) >> 32; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 
 inline void __threadfence() {}
 inline void __syncthreads() { shim::runtime->barrier(); }
+inline bool __syncthreads_and(bool condition) {
+  static bool all;
+  all = true, __syncthreads();
+  all = all && condition, __syncthreads();
+  const bool result = all;
+  return __syncthreads(), result;
+}
 inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
 
 template <typename T> T __shfl_sync(unsigned mask, T value, unsigned source) {

@@ -177,6 +177,11 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
   });
 }
 
+Status cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+  return (*address = std::malloc(bytes)) ? SUCCESS : OUT_OF_MEMORY;
+}
+Status cuMemFreeHost(void* address) { return std::free(address), SUCCESS; }
+
 Status cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream* stream) {
   return submit(stream, [=] {
     return is_allocated(target, bytes) ? (std::memset(target, value, bytes), SUCCESS)
@@ -205,6 +210,7 @@ Status cuModuleGetFunction(const shim::Entry** entry, void* module, const char* 
   return loaded_kernels.insert((*entry)->description), SUCCESS;
 }
 
+Status cuFuncGetAttribute(int* value, int, void*) { return *value = 0, SUCCESS; }
 Status cuFuncSetAttribute(void*, int, int) { return SUCCESS; }
 
 Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void*, int, size_t) {

@@ -25,7 +25,7 @@ class Scheduler {
     std::vector<char> shared;
     threads_ = threads;
     kernel_ = entry.run, arguments_ = arguments, *entry.runtime = &runtime_;
-    runtime_.grid.x = blocks;
+    runtime_.grid.x = blocks, runtime_.threads.x = threads;
     // A missing barrier shows in only one order of threads, so launches take either at random.
     random_ = random_ * 6364136223846793005ull + 1442695040888963407ull;
     const bool backwards = random_ >> 63;
@@ -151,7 +151,7 @@ class Scheduler {
     self.yield();
   }
 
-  Runtime runtime_{{}, {}, {}, exchange, barrier, nullptr};
+  Runtime runtime_{{}, {}, {}, {}, exchange, barrier, nullptr};
   Fiber fibers_[MOST_THREADS];
   Warp warps_[MOST_THREADS / WARP] = {};
   jmp_buf home_;

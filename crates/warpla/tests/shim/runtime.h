@@ -8,7 +8,7 @@ struct Dim {
 };
 
 struct Runtime {
-  Dim thread, block, grid;
+  Dim thread, block, threads, grid;
   // Waits for the lanes in the mask, and returns the value that each of them gave.
   const unsigned long long* (*exchange)(unsigned mask, unsigned long long value);
   void (*barrier)();

@@ -9,13 +9,14 @@ use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
 
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
-use crate::{ilu, matrices, products, solvers};
+use crate::{batched, ilu, matrices, products, solvers};
 
 fn run_everything<T: Scalar>(device: Device) {
     matrices::check_formats::<T>(device, 1, (300, 1 << 17));
     matrices::check_transposes::<T>(device, 1, (40, 50));
     matrices::check_blocks(device);
     products::run_every_product::<T>(device);
+    batched::run_every_kernel::<T>(device);
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
     solvers::check_solves::<T>(device, 1, 300, 1);
     let a: SparseMatrix<T> = Entries::dominant(&mut Random(1), 9, 2, 0, false).on(device);
@@ -52,22 +53,21 @@ fn every_kernel_runs_for_every_scalar_type() {
         let (file, text) =
             (path.file_name().unwrap().to_string_lossy(), std::fs::read_to_string(&path).unwrap());
         for (at, _) in text.match_indices("__global__") {
-            let declaration =
-                text[at..].split_once("void ").unwrap().1.replace("__launch_bounds__(", "");
-            let name = declaration.split('(').next().unwrap().split_whitespace().last().unwrap();
+            let name = text[at..].split_once("void").unwrap().1.split('(').next().unwrap().trim();
             let template = text[..at].lines().last().unwrap();
             // By convention T and S are any scalar, and W a double-precision one.
-            let types: &[&str] =
-                match template.strip_prefix("template <typename ").map(|rest| &rest[..2]) {
-                    Some("T>" | "T," | "S>" | "S,") => {
-                        &["float", "double", "Complex<float>", "Complex<double>"]
-                    }
-                    Some("W>") => &["double", "Complex<double>"],
-                    _ => &[""],
-                };
-            let instances = loaded
-                .lines()
-                .filter(|line| line.starts_with(&*file) && line.ends_with(&format!("(&{name})")));
+            let types: &[&str] = match template.split_once("typename ").map(|(_, rest)| &rest[..2])
+            {
+                Some("T>" | "T," | "S>" | "S,") => {
+                    &["float", "double", "Complex<float>", "Complex<double>"]
+                }
+                Some("W>") => &["double", "Complex<double>"],
+                _ => &[""],
+            };
+            let is_instance =
+                |line: &str| ["<", ")"].iter().any(|end| line.contains(&format!("(&{name}{end}")));
+            let instances =
+                loaded.lines().filter(|line| line.starts_with(&*file) && is_instance(line));
             let ran = |wanted: &str| {
                 instances.clone().any(|line| wanted.is_empty() || narrowest_scalar(line) == wanted)
             };

@@ -4,6 +4,7 @@
 mod reference;
 mod machine;
 
+mod batched;
 mod cases;
 mod corpus;
 mod files;

@@ -27,10 +27,10 @@ const USES_PER_MULTIPROCESSOR: usize = 2;
 const LEAST_ENTRIES_PER_MULTIPROCESSOR: usize = 8192;
 const LEAST_PERCENT_OF_ENTRIES: usize = 10;
 
-pub(super) fn grid<T>(popular: usize) -> Grid {
+pub(super) fn grid<T>(gpu: &Gpu, popular: usize) -> Grid {
     let shared_bytes =
         WIDE_BLOCK * STAGED_BYTES_PER_LANE + popular * size_of::<T>() + size_of::<u32>();
-    Grid::Wide { threads: WIDE_BLOCK, shared_bytes }
+    Grid::Blocks { count: gpu.multiprocessors, threads: WIDE_BLOCK, shared_bytes }
 }
 
 /// Returns the popular columns, if there are enough to gain, and replaces `columns` by a

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::pieces::Pieces;
 use super::{PAIR_HEADER, Plain, TILE_HEADER, popular};
-use crate::cuda::{Constant, Gpu, Grid, Source, WARP, source};
+use crate::cuda::{Gpu, Grid, Source, WARP, source};
 use crate::operator::FusedOperator;
 use crate::sparse::blend::Blend;
 use crate::sparse::indices::either_width;
@@ -32,12 +32,10 @@ impl<T: Scalar> Plain<T> {
         };
         match self.tiles.team.filter(|_| count == 1) {
             None => self.by_tiles(gpu, count, x, blend, y),
-            Some(1) => self.by_teams::<1>(gpu, x, blend, y),
-            Some(2) => self.by_teams::<2>(gpu, x, blend, y),
-            Some(4) => self.by_teams::<4>(gpu, x, blend, y),
-            Some(8) => self.by_teams::<8>(gpu, x, blend, y),
-            Some(16) => self.by_teams::<16>(gpu, x, blend, y),
-            Some(_) => self.by_teams::<WARP>(gpu, x, blend, y),
+            Some(lanes) => either_width!(&self.columns, columns => {
+                let (grid, a) = (Grid::Threads(self.shape.0 * lanes), self.typed(columns));
+                gpu.launch_early_for(&KERNELS, "multiply_by_teams", &[lanes], grid, (a, x, blend, y))
+            }),
         }
     }
 
@@ -59,23 +57,9 @@ impl<T: Scalar> Plain<T> {
             } else if self.popular.is_empty() {
                 gpu.launch_early(&KERNELS, "multiply_by_tiles", grid, (a, x, blend, y, pieces))
             } else {
-                let grid = popular::grid::<T>(self.popular.len());
+                let grid = popular::grid::<T>(gpu, self.popular.len());
                 gpu.launch_early(&KERNELS, "multiply_with_popular", grid, (a, x, blend, y, pieces))
             }
-        })
-    }
-
-    fn by_teams<const LANES: usize>(
-        &self,
-        gpu: &Gpu,
-        x: View<T>,
-        blend: Blend<T>,
-        y: ViewMut<T>,
-    ) -> Result<()> {
-        let (lanes, grid) = (Constant::<LANES>::default(), Grid::Threads(self.shape.0 * LANES));
-        either_width!(&self.columns, columns => {
-            let arguments = (self.typed(columns), lanes, x, blend, y);
-            gpu.launch_early(&KERNELS, "multiply_by_teams", grid, arguments)
         })
     }
 

@@ -1,0 +1,115 @@
+//! Batches of small dense matrices.
+
+use pyo3::prelude::*;
+use warpla::batched::{self, Batch};
+use warpla::{Array, Device, Error, Scalar, interop};
+
+use crate::dtype::with_scalar;
+use crate::errors::{native, raise};
+use crate::open;
+use crate::shortcut::Shortcut;
+use crate::tensor::Tensor;
+
+fn run<T: Scalar>(job: &str, a: &Tensor, others: &[&Tensor], device: &str) -> warpla::Result<()> {
+    let (leading, n) = (&a.shape[..a.shape.len() - 2], a.shape[a.shape.len() - 1]);
+    let batch = Batch::<T>::new(leading.iter().product(), n).device(device.parse()?);
+    let (address, a) = (a.address, a.scalars::<T>()?);
+    let statuses = |tensor: &Tensor| -> warpla::Result<Array<i32>> { tensor.array("int32") };
+    match (job, others) {
+        ("inv", [out, info]) if out.address == address => {
+            batch.invert_in_place(out.scalars()?.view_mut(), statuses(info)?.view_mut())
+        }
+        ("inv", [out, info]) => {
+            batch.invert(a.view(), out.scalars()?.view_mut(), statuses(info)?.view_mut())
+        }
+        ("solve", [b, x, info]) => {
+            // Vectors have no axis for their one column.
+            let (columns, b) = (b.shape.get(leading.len() + 1).map_or(1, |&k| k), b.scalars()?);
+            batch.solve(
+                a.view(),
+                columns,
+                b.view(),
+                x.scalars()?.view_mut(),
+                statuses(info)?.view_mut(),
+            )
+        }
+        ("det", [out]) => batch.determinants(a.view(), out.scalars()?.view_mut()),
+        ("slogdet", [signs, logarithms]) => batch.log_determinants(
+            a.view(),
+            signs.scalars()?.view_mut(),
+            logarithms.scalars()?.view_mut(),
+        ),
+        ("rcond", [out]) => batch.reciprocal_conditions(a.view(), out.scalars()?.view_mut()),
+        _ => Err(Error::InvalidInput(format!("unknown job '{job}'"))),
+    }
+}
+
+/// Runs a job on `a`, of the shape (..., n, n), and on its other arrays. With a stream, it runs there.
+#[pyfunction]
+pub fn run_batch(
+    py: Python,
+    job: &str,
+    a: &Tensor,
+    others: Vec<Bound<Tensor>>,
+    device: &str,
+    stream: Option<usize>,
+) -> PyResult<()> {
+    let others: Vec<_> = others.iter().map(Bound::get).collect();
+    with_scalar!(a.dtype, T => native(py, || match stream {
+        // SAFETY: the Python half passes the current stream of the library that owns the arrays.
+        Some(stream) => unsafe {
+            interop::on_stream(a.device, stream, || run::<T>(job, a, &others, device))
+        },
+        None => run::<T>(job, a, &others, device),
+    }))
+}
+
+type Pair<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
+
+/// The inverses and their statuses, on the current stream of the GPU `ordinal`. Returns `None`, and
+/// does nothing, unless the arrays need no conversion.
+#[pyfunction]
+pub fn invert_directly<'py>(
+    way: (Bound<Shortcut>, Bound<Shortcut>, String, usize),
+    a: &Bound<'py, PyAny>,
+    shape: Vec<usize>,
+    out: Option<Bound<'py, PyAny>>,
+) -> PyResult<Option<Pair<'py>>> {
+    let (of_values, of_statuses, dtype, ordinal) = way;
+    let (py, of_values, of_statuses) = (a.py(), of_values.get(), of_statuses.get());
+    let &[ref leading @ .., rows, n] = &shape[..] else { return Ok(None) };
+    with_scalar!(&*dtype, T => {
+        let (count, size) = (leading.iter().product(), size_of::<T>());
+        let Some(source) = of_values.address(a, &shape, size)?.filter(|_| rows == n) else { return Ok(None) };
+        let Some(inverses) = of_values.output(a, out, &shape)? else { return Ok(None) };
+        let Some(target) = of_values.address(&inverses, &shape, size)? else { return Ok(None) };
+        let Some(info) = of_statuses.output(a, None, leading)? else { return Ok(None) };
+        let Some(statuses) = of_statuses.address(&info, leading, size_of::<i32>())? else { return Ok(None) };
+        if (1..count * n * n * size).contains(&source.abs_diff(target)) {
+            return Ok(None);
+        }
+        let stream = of_values.current_stream(py, ordinal)?;
+        // SAFETY: the arrays have been checked, and are freed in the order of this stream.
+        let done = py.detach(|| unsafe {
+            let (device, batch) = (Device::cuda(ordinal)?, Batch::<T>::new(count, n));
+            let [a, mut out] = [source, target].map(|at| Array::from_foreign(device, at as *mut T, count * n * n, ()));
+            let mut statuses = Array::from_foreign(device, statuses as *mut i32, count, ());
+            interop::on_stream(device, stream, || match source == target {
+                true => batch.invert_in_place(out.view_mut(), statuses.view_mut()),
+                false => batch.invert(a.view(), out.view_mut(), statuses.view_mut()),
+            })
+        });
+        done.map(|()| Some((inverses, info))).map_err(|error| raise(py, error))
+    })
+}
+
+#[pyfunction]
+pub fn saturation_curve(
+    py: Python,
+    device: &str,
+    dtype: &str,
+    n: usize,
+) -> PyResult<Vec<(usize, f64)>> {
+    let device = open(py, device)?;
+    with_scalar!(dtype, T => native(py, || batched::saturation_curve::<T>(device, n)))
+}

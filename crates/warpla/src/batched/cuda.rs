@@ -1,0 +1,181 @@
+//! Batches on a GPU: which kernel, and how it is laid over the threads.
+
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::job::{Job, Members};
+use super::layout::Layout;
+use crate::cuda::{Argument, BLOCK, Gpu, Grid, In, Source, WARP, source};
+use crate::scalar::element;
+use crate::{Array, Result, Scalar, View, ViewMut};
+
+static PIVOT: Source = source!("pivot.cuh");
+static GAUSS_JORDAN: Source = source!("gauss_jordan.cuh", PIVOT);
+static INVERT: Source = source!("invert.cu", GAUSS_JORDAN);
+static LU: Source = source!("lu.cu", PIVOT);
+
+/// The most scratch memory that a job takes, unless one matrix needs more.
+const SCRATCH_BYTES: usize = 1 << 29;
+/// Any GPU gives a block this much shared memory, beside what `lu.cu` declares.
+const SHARED_BYTES: usize = 47 << 10;
+
+pub(super) fn run<T: Scalar>(gpu: &'static Gpu, job: Job, mut members: Members<T>) -> Result<()> {
+    let Members { count, n, a, b, .. } = members;
+    match job {
+        _ if count == 0 => Ok(()),
+        Job::Invert => invert(gpu, (count, n), Input::of(a), members.results, members.statuses),
+        Job::InvertInPlace => {
+            let a = Input::of(members.results.view());
+            invert(gpu, (count, n), a, members.results, members.statuses)
+        }
+        Job::Solve { columns } => {
+            let (shape, grid, mut scratch) = LuShape::new::<T>(gpu, (count, n), columns)?;
+            let arguments = (shape, a, b, members.results, members.statuses, &mut scratch);
+            gpu.launch(&LU, "solve_by_lu", grid, arguments)
+        }
+        Job::Determinant | Job::LogDeterminant => {
+            let (shape, grid, mut scratch) = LuShape::new::<T>(gpu, (count, n), 0)?;
+            let logarithms = (job == Job::LogDeterminant).then_some(members.reals);
+            gpu.launch(
+                &LU,
+                "determinants_by_lu",
+                grid,
+                (shape, a, members.results, logarithms, &mut scratch),
+            )
+        }
+        Job::Condition => {
+            let most = (SCRATCH_BYTES / (n * n + 1) / size_of::<T>()).max(1);
+            std::iter::from_fn(|| members.take(most))
+                .try_for_each(|members| conditions(gpu, members))
+        }
+    }
+}
+
+fn invert<T: Scalar>(
+    gpu: &'static Gpu,
+    (count, n): (usize, usize),
+    a: Input<T>,
+    inverses: ViewMut<T>,
+    statuses: ViewMut<i32>,
+) -> Result<()> {
+    let Some(Layout { lanes, segments, warps, is_staged }) = Layout::of::<T>(n) else {
+        let (shape, grid, mut scratch) = LuShape::new::<T>(gpu, (count, n), n)?;
+        let identity = Input::<T>(0, PhantomData);
+        return gpu.launch(
+            &LU,
+            "solve_by_lu",
+            grid,
+            (shape, a, identity, inverses, statuses, &mut scratch),
+        );
+    };
+    let (threads, arguments) = (warps * WARP, (count as u64, a, inverses, statuses));
+    let grid = Grid::Blocks {
+        count: count.div_ceil(threads / (lanes * segments)),
+        threads,
+        shared_bytes: 0,
+    };
+    match is_staged {
+        true => gpu.launch_early_for(&INVERT, "invert_staged", &[n, lanes, warps], grid, arguments),
+        false => gpu.launch_for(
+            &INVERT,
+            "invert_directly",
+            &[n, lanes, segments, warps],
+            grid,
+            arguments,
+        ),
+    }
+}
+
+fn conditions<T: Scalar>(
+    gpu: &'static Gpu,
+    Members { count, n, a, reals, .. }: Members<T>,
+) -> Result<()> {
+    let (mut inverses, mut statuses) =
+        (Array::unfilled(gpu.into(), a.len())?, Array::unfilled(gpu.into(), count)?);
+    invert(gpu, (count, n), Input::of(a), inverses.view_mut(), statuses.view_mut())?;
+    let team = n.next_power_of_two().min(WARP);
+    let arguments = (count as u64, n as u32, team as u32, a, &inverses, &statuses, reals);
+    gpu.launch(&LU, "reciprocal_conditions", Grid::Threads(count * team), arguments)
+}
+
+/// An input that may also be the output, which a borrow would not allow.
+struct Input<T>(u64, PhantomData<T>);
+
+impl<T: Scalar> Input<T> {
+    fn of(view: View<T>) -> Self {
+        Self(view.raw().0, PhantomData)
+    }
+}
+
+impl<T: Scalar> Argument for Input<T> {
+    type Raw = In<T>;
+    fn raw(self) -> In<T> {
+        In(self.0, PhantomData)
+    }
+    fn cuda_type() -> String {
+        View::<T>::cuda_type()
+    }
+}
+
+/// Mirrors `lu.cu`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct LuShape {
+    count: u64,
+    n: u32,
+    team: u32,
+    columns: u32,
+    /// The right-hand sides that are solved together.
+    width: u32,
+    /// Elements for each team: the factors, their rows' sources and a panel of right-hand sides.
+    workspace: u32,
+    is_shared: u32,
+}
+
+element!(LuShape => "LuShape");
+
+impl LuShape {
+    /// With the grid, and the workspaces unless they are in shared memory.
+    fn new<T: Scalar>(
+        gpu: &'static Gpu,
+        (count, n): (usize, usize),
+        columns: usize,
+    ) -> Result<(Self, Grid, Array<T>)> {
+        let team = if n <= WARP { n.next_power_of_two() } else { BLOCK };
+        let width = columns.next_power_of_two().min(team).min(WARP);
+        let workspace = (n * ((n | 1) + 1 + width)) | 1;
+        let bytes = workspace * size_of::<T>();
+        let teams_in_warp = (WARP / team).max(1);
+        let teams = (SHARED_BYTES / bytes / teams_in_warp * teams_in_warp)
+            .clamp(teams_in_warp, BLOCK / team);
+        let is_shared = teams * bytes + 1024 <= gpu.shared_bytes;
+        let most_blocks = if is_shared {
+            i32::MAX as usize
+        } else {
+            (SCRATCH_BYTES / bytes).clamp(1, 4 * gpu.multiprocessors)
+        };
+        let blocks = count.div_ceil(teams).min(most_blocks);
+        let grid = Grid::Blocks {
+            count: blocks,
+            threads: teams * team,
+            shared_bytes: if is_shared { teams * bytes } else { 0 },
+        };
+        let scratch = Array::unfilled(gpu.into(), if is_shared { 0 } else { blocks * workspace })?;
+        let [n, team, columns, width, workspace] =
+            [n, team, columns, width, workspace].map(|size| size as u32);
+        Ok((
+            Self {
+                count: count as u64,
+                n,
+                team,
+                columns,
+                width,
+                workspace,
+                is_shared: is_shared.into(),
+            },
+            grid,
+            scratch,
+        ))
+    }
+}

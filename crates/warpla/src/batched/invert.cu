@@ -1,0 +1,81 @@
+// Inverting a batch of N x N matrices. `inverses` may be `a`.
+// Traffic: each matrix once in and once out.
+#include "gauss_jordan.cuh"
+
+// Left to itself, the compiler spends twice the registers that the loop needs on loads and stores.
+template <typename T, u32 N, u32 LANES, u32 SEGMENTS, u32 WARPS> struct Occupancy {
+  using Inverter = GaussJordan<T, N, LANES, SEGMENTS>;
+  static constexpr u32 NUMBERS = (Inverter::LINES + 1) * (Inverter::PLACES + 2);
+  static constexpr u32 REGISTERS = (NUMBERS * sizeof(T) / 4 + Inverter::LINES + 39) / 8 * 8;
+  static constexpr u32 FITTING = 65536 / (REGISTERS * WARPS * WARP), MOST = 32 / WARPS;
+  static constexpr u32 BLOCKS = FITTING < 1 ? 1 : FITTING < MOST ? FITTING : MOST;
+};
+
+// Lanes run along the rows in memory, so each line is a column. That needs no staging if a matrix
+// has enough lanes to fill the sectors that they touch.
+template <u32 N, u32 LANES, u32 SEGMENTS, u32 WARPS, typename T>
+__global__ __launch_bounds__(
+    WARPS* WARP,
+    (Occupancy<T, N, LANES, SEGMENTS, WARPS>::BLOCKS)) void invert_directly(u64 count, const T* a,
+                                                                            T* inverses,
+                                                                            i32* statuses) {
+  using Inverter = GaussJordan<T, N, LANES, SEGMENTS>;
+  constexpr u32 THREADS = LANES * SEGMENTS, IN_BLOCK = WARPS * WARP / THREADS;
+  __shared__ typename Inverter::Shared shared[IN_BLOCK];
+  const u64 index = u64(blockIdx.x) * IN_BLOCK + threadIdx.x / THREADS;
+  const bool exists = index < count;
+  const T* source = a + index * N * N;
+
+  follow_previous_kernel();
+  Inverter inverter(shared[threadIdx.x / THREADS]);
+  inverter.load([=](u32 column, u32 row) { return exists ? source[row * N + column] : T{}; });
+  inverter.invert();
+  if (!exists) return;
+  T* target = as_computed(inverses + index * N * N);
+  inverter.store([=](u32 column, u32 row, T value) { target[row * N + column] = value; });
+  if (threadIdx.x % THREADS == 0) statuses[index] = inverter.status;
+}
+
+// With fewer lanes, a warp moves its matrices through shared memory.
+template <u32 N, u32 LANES, u32 WARPS, typename T>
+__global__ __launch_bounds__(
+    WARPS* WARP,
+    (Occupancy<T, N, LANES, 1, WARPS>::BLOCKS)) void invert_staged(u64 count, const T* a,
+                                                                   T* inverses, i32* statuses) {
+  using Inverter = GaussJordan<T, N, LANES, 1>;
+  // The stride spreads the matrices over the banks.
+  constexpr u32 SIZE = N * N, STRIDE = (SIZE + LANES - 1) / LANES * LANES | LANES,
+                IN_WARP = WARP / LANES;
+  constexpr u32 LOADS = (IN_WARP * SIZE + WARP - 1) / WARP;
+  __shared__ typename Inverter::Shared shared[WARPS * IN_WARP];
+  __shared__ T of_warp[WARPS][IN_WARP * STRIDE];
+  const u64 first = (u64(blockIdx.x) * WARPS + warp_in_block()) * IN_WARP;
+  follow_previous_kernel();
+  if (first >= count) return;
+  const u32 numbers = u32(smaller<u64>(IN_WARP, count - first)) * SIZE;
+  T *staged = of_warp[warp_in_block()], *own = staged + lane() / LANES * STRIDE;
+  const auto place_of = [](u32 number) { return number + number / SIZE * (STRIDE - SIZE); };
+
+  const T* source = a + first * SIZE;
+  T loaded[LOADS];
+#pragma unroll
+  for (u32 k = 0, number = lane(); k < LOADS; ++k, number += WARP)
+    loaded[k] = number < numbers ? load_once(source + number) : T{};
+#pragma unroll
+  for (u32 k = 0, number = lane(); k < LOADS; ++k, number += WARP)
+    if (number < IN_WARP * SIZE) staged[place_of(number)] = loaded[k];
+  __syncwarp();
+
+  Inverter inverter(shared[threadIdx.x / LANES]);
+  inverter.load([=](u32 column, u32 row) { return own[row * N + column]; });
+  inverter.invert();
+  inverter.store([=](u32 column, u32 row, T value) { own[row * N + column] = value; });
+  __syncwarp();
+
+  T* target = inverses + first * SIZE;
+#pragma unroll
+  for (u32 k = 0, number = lane(); k < LOADS; ++k, number += WARP)
+    if (number < numbers) target[number] = staged[place_of(number)];
+  if (lane() % LANES == 0 && lane() / LANES * SIZE < numbers)
+    statuses[first + lane() / LANES] = inverter.status;
+}

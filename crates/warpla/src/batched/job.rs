@@ -1,0 +1,141 @@
+//! What is to be done to a batch, and the arrays that it is done with.
+
+use crate::error::require;
+use crate::{Array, Device, Element, Result, Scalar, View, ViewMut};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Job {
+    Invert,
+    InvertInPlace,
+    Solve { columns: usize },
+    Determinant,
+    LogDeterminant,
+    Condition,
+}
+
+/// Some members of a batch. An array that the job does not use is empty.
+pub(super) struct Members<'a, T: Scalar> {
+    pub count: usize,
+    pub n: usize,
+    pub a: View<'a, T>,
+    pub b: View<'a, T>,
+    pub results: ViewMut<'a, T>,
+    pub reals: ViewMut<'a, T::Real>,
+    pub statuses: ViewMut<'a, i32>,
+}
+
+/// A way to copy between two devices.
+pub(super) trait Transfer {
+    fn copy<E: Element>(&mut self, source: View<E>, target: ViewMut<E>) -> Result<()>;
+}
+
+pub(super) struct Unstaged;
+
+impl Transfer for Unstaged {
+    fn copy<E: Element>(&mut self, source: View<E>, mut target: ViewMut<E>) -> Result<()> {
+        target.copy_from(source)
+    }
+}
+
+impl<'a, T: Scalar> Members<'a, T> {
+    pub fn none(device: Device) -> Self {
+        let (a, results) = (ViewMut::empty(device).into_view(), ViewMut::empty(device));
+        let (reals, statuses) = (ViewMut::empty(device), ViewMut::empty(device));
+        Self { count: 0, n: 0, a, b: a, results, reals, statuses }
+    }
+
+    pub fn checked(self, job: Job) -> Result<Self> {
+        let Self { count, n, .. } = self;
+        let (size, columns) = (n * n, if let Job::Solve { columns } = job { columns } else { 0 });
+        require!(
+            n.saturating_mul(columns) <= i32::MAX as usize,
+            "{columns} right-hand sides are too many"
+        );
+        let (results, reals, statuses) = match job {
+            Job::Invert | Job::InvertInPlace => (size, 0, 1),
+            Job::Solve { .. } => (n * columns, 0, 1),
+            Job::Determinant => (1, 0, 0),
+            Job::LogDeterminant => (1, 1, 0),
+            Job::Condition => (0, 1, 0),
+        };
+        for (name, len, device, each) in [
+            ("a", self.a.len(), self.a.device(), if job == Job::InvertInPlace { 0 } else { size }),
+            ("b", self.b.len(), self.b.device(), n * columns),
+            ("the result", self.results.len(), self.results.device(), results),
+            ("the real result", self.reals.len(), self.reals.device(), reals),
+            ("the array of statuses", self.statuses.len(), self.statuses.device(), statuses),
+        ] {
+            require!(
+                count.checked_mul(each) == Some(len),
+                "{name} has {len} elements, but needs {each} for each of {count} matrices of {n} x {n}"
+            );
+            require!(
+                device == self.device(),
+                "{name} is on {device}, but a is on {}",
+                self.device()
+            );
+        }
+        Ok(self)
+    }
+
+    pub fn device(&self) -> Device {
+        self.a.device()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let numbers = self.a.len() + self.b.len() + self.results.len();
+        numbers * size_of::<T>()
+            + self.reals.len() * size_of::<T::Real>()
+            + self.statuses.len() * size_of::<i32>()
+    }
+
+    /// Splits off the next members, up to `most` of them.
+    pub fn take(&mut self, most: usize) -> Option<Self> {
+        let (all, count) = (self.count, most.min(self.count));
+        let share = |len: usize| len / all * count;
+        (count > 0).then(|| {
+            self.count -= count;
+            Self {
+                count,
+                n: self.n,
+                a: self.a.split_off(share(self.a.len())),
+                b: self.b.split_off(share(self.b.len())),
+                results: self.results.split_off(share(self.results.len())),
+                reals: self.reals.split_off(share(self.reals.len())),
+                statuses: self.statuses.split_off(share(self.statuses.len())),
+            }
+        })
+    }
+
+    /// Runs the job on copies on another device. It writes nothing unless it has got their memory.
+    pub fn through(
+        &mut self,
+        device: Device,
+        job: Job,
+        transfer: &mut impl Transfer,
+    ) -> Result<()> {
+        let (mut a, mut b) =
+            (Array::unfilled(device, self.a.len())?, Array::unfilled(device, self.b.len())?);
+        let mut results = Array::unfilled(device, self.results.len())?;
+        let mut reals = Array::unfilled(device, self.reals.len())?;
+        let mut statuses = Array::unfilled(device, self.statuses.len())?;
+        transfer.copy(self.a, a.view_mut())?;
+        transfer.copy(self.b, b.view_mut())?;
+        if job == Job::InvertInPlace {
+            transfer.copy(self.results.view(), results.view_mut())?;
+        }
+        let copies = Members {
+            count: self.count,
+            n: self.n,
+            a: a.view(),
+            b: b.view(),
+            results: results.view_mut(),
+            reals: reals.view_mut(),
+            statuses: statuses.view_mut(),
+        };
+        super::run_where_it_is(job, copies)?;
+        transfer.copy(results.view(), self.results.view_mut())?;
+        transfer.copy(reals.view(), self.reals.view_mut())?;
+        transfer.copy(statuses.view(), self.statuses.view_mut())
+    }
+}

@@ -1,0 +1,154 @@
+//! Many small dense matrices at once: inverses, solves, determinants and condition numbers.
+
+mod cpu;
+mod cuda;
+mod job;
+mod lanes;
+mod layout;
+mod pipeline;
+mod saturation;
+
+use std::marker::PhantomData;
+
+use job::{Job, Members};
+pub use saturation::saturation_curve;
+
+use crate::error::require;
+use crate::{Device, DeviceChoice, Result, Scalar, View, ViewMut};
+
+/// The status of a matrix that holds NaN or infinity. Mirrors `pivot.cuh`.
+///
+/// A status of 0 is fine. A positive one means singular, or so nearly that the result overflows.
+pub const NOT_FINITE: i32 = -1;
+
+/// The largest matrices, which keeps their elements' numbers within 32 bits.
+const LARGEST: usize = 32_768;
+/// A GPU repays the transfers of host data with about this much more arithmetic than a sparse job.
+const HOST_WORK_PER_ENTRY: usize = 256;
+
+/// Each matrix gets at most one block, so fewer would leave most of a GPU idle.
+const LEAST_FOR_A_GPU: usize = 64;
+
+/// The shape of a batch of square matrices, each stored row by row, one after the other.
+///
+/// All arrays of a call are on one device. A call on a GPU's arrays does not wait for it. A singular
+/// or non-finite member gets its own status and NaN as its result, and disturbs no other.
+///
+/// ```
+/// use warpla::batched::Batch;
+///
+/// let mut a = vec![0.0, 2.0, 4.0, 0.0, /* and a singular one: */ 1.0, 1.0, 1.0, 1.0];
+/// let mut statuses = [0; 2];
+/// Batch::new(2, 2).invert_in_place(a[..].as_mut().into(), statuses[..].as_mut().into())?;
+/// assert_eq!(a[..4], [0.0, 0.25, 0.5, 0.0]);
+/// assert!(statuses[0] == 0 && statuses[1] > 0);
+/// # Ok::<(), warpla::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<T> {
+    count: usize,
+    n: usize,
+    device: DeviceChoice,
+    scalar: PhantomData<T>,
+}
+
+impl<T: Scalar> Batch<T> {
+    /// `count` matrices of `n` rows and columns.
+    pub fn new(count: usize, n: usize) -> Self {
+        Self { count, n, device: DeviceChoice::Auto, scalar: PhantomData }
+    }
+
+    /// Sets where the work runs. Host data streams through a GPU, and may be larger than its memory.
+    pub fn device(self, device: DeviceChoice) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Where the work runs if the arrays are on `data`.
+    pub fn device_for(self, data: Device) -> Result<Device> {
+        let work = self.count.saturating_mul(self.n.saturating_pow(3));
+        self.device.resolve(
+            data,
+            if self.count < LEAST_FOR_A_GPU { 0 } else { work / HOST_WORK_PER_ENTRY },
+        )
+    }
+
+    /// The inverses, by Gauss-Jordan elimination with partial pivoting.
+    pub fn invert(self, a: View<T>, inverses: ViewMut<T>, statuses: ViewMut<i32>) -> Result<()> {
+        self.run(
+            Job::Invert,
+            Members { a, results: inverses, statuses, ..Members::none(a.device()) },
+        )
+    }
+
+    /// The same, over the matrices themselves.
+    pub fn invert_in_place(self, a: ViewMut<T>, statuses: ViewMut<i32>) -> Result<()> {
+        let none = Members::none(a.device());
+        self.run(Job::InvertInPlace, Members { results: a, statuses, ..none })
+    }
+
+    /// Solves A X = B by LU with partial pivoting. Each B and X is `n` x `columns`, row by row.
+    pub fn solve(
+        self,
+        a: View<T>,
+        columns: usize,
+        b: View<T>,
+        x: ViewMut<T>,
+        statuses: ViewMut<i32>,
+    ) -> Result<()> {
+        self.run(
+            Job::Solve { columns },
+            Members { a, b, results: x, statuses, ..Members::none(a.device()) },
+        )
+    }
+
+    /// The determinants: 0 if singular, and NaN if not finite.
+    pub fn determinants(self, a: View<T>, determinants: ViewMut<T>) -> Result<()> {
+        self.run(
+            Job::Determinant,
+            Members { a, results: determinants, ..Members::none(a.device()) },
+        )
+    }
+
+    /// Each determinant as a sign, of magnitude 1 or 0, and the logarithm of its magnitude.
+    pub fn log_determinants(
+        self,
+        a: View<T>,
+        signs: ViewMut<T>,
+        logarithms: ViewMut<T::Real>,
+    ) -> Result<()> {
+        self.run(
+            Job::LogDeterminant,
+            Members { a, results: signs, reals: logarithms, ..Members::none(a.device()) },
+        )
+    }
+
+    /// 1 / (‖A‖₁ ‖A⁻¹‖₁), from the inverse itself: 0 if singular, and NaN if not finite.
+    pub fn reciprocal_conditions(self, a: View<T>, reciprocals: ViewMut<T::Real>) -> Result<()> {
+        self.run(Job::Condition, Members { a, reals: reciprocals, ..Members::none(a.device()) })
+    }
+
+    fn run(self, job: Job, members: Members<T>) -> Result<()> {
+        let Self { count, n, .. } = self;
+        require!(
+            n <= LARGEST,
+            "the matrices are {n} x {n}, but the limit is {LARGEST} x {LARGEST}"
+        );
+        let mut members = Members { count, n, ..members }.checked(job)?;
+        let (data, device) = (members.device(), self.device_for(members.device())?);
+        match device.gpu() {
+            Some(gpu) if data == Device::CPU && members.bytes() > pipeline::LEAST_BYTES => {
+                pipeline::run(gpu, job, members, saturation::chunk_bytes::<T>(gpu, n)?)
+            }
+            _ if data == device => run_where_it_is(job, members),
+            _ => members.through(device, job, &mut job::Unstaged),
+        }
+    }
+}
+
+/// Runs a job on the device that holds its arrays.
+fn run_where_it_is<T: Scalar>(job: Job, members: Members<T>) -> Result<()> {
+    match members.device().gpu() {
+        Some(gpu) => cuda::run(gpu, job, members),
+        None => cpu::run(job, members),
+    }
+}

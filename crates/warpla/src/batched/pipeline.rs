@@ -1,0 +1,91 @@
+//! Streaming a batch from host memory through a GPU.
+//!
+//! Several threads each take a chunk through all of its stages, on a stream of their own. So the
+//! copies to and from pinned memory, the transfers both ways and the kernels all overlap.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use super::job::{Job, Members, Transfer};
+use crate::cuda::{Gpu, Lane};
+use crate::{Device, Element, Error, Result, Scalar, View, ViewMut, cpu, interrupt};
+
+/// A smaller job is done before the threads would have started.
+pub(super) const LEAST_BYTES: usize = 4 << 20;
+
+/// Three keep an upload, a kernel and a download under way. More share the host's copies.
+const LANES: (usize, usize) = (3, 16);
+
+/// Copies through pinned memory, which a GPU reads and writes several times as fast.
+pub(super) struct Staged<'a>(pub &'a mut [u8]);
+
+impl Transfer for Staged<'_> {
+    fn copy<E: Element>(&mut self, mut source: View<E>, mut target: ViewMut<E>) -> Result<()> {
+        while !source.is_empty() {
+            let len = source.len().min(self.0.len() / size_of::<E>());
+            let staged = bytemuck::cast_slice_mut(&mut self.0[..len * size_of::<E>()]);
+            let (source, mut target) = (source.split_off(len), target.split_off(len));
+            if source.device() == Device::CPU {
+                staged.copy_from_slice(source.host());
+                target.copy_from((&*staged).into())?;
+            } else {
+                ViewMut::from(&mut *staged).copy_from(source)?;
+                target.host().copy_from_slice(staged);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `chunk_bytes` is what a chunk should move each way.
+pub(super) fn run<T: Scalar>(
+    gpu: &'static Gpu,
+    job: Job,
+    members: Members<T>,
+    chunk_bytes: usize,
+) -> Result<()> {
+    let chunk = (2 * chunk_bytes / (members.bytes() / members.count)).max(1);
+    let lanes = cpu::threads().clamp(LANES.0, LANES.1).min(members.count.div_ceil(chunk));
+    let (queue, has_failed) = (Mutex::new(vec![members]), AtomicBool::new(false));
+    let queue = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = |most: usize| {
+        let mut queue = queue();
+        queue.retain(|members| members.count > 0);
+        queue.last_mut()?.take(most).filter(|_| !has_failed.load(Relaxed))
+    };
+
+    // A chunk that finds no memory goes back in the queue, and its lane gives up.
+    let take_part = |most: usize| {
+        Lane::with(gpu, chunk_bytes, |pinned| {
+            while let Some(mut members) = next(most) {
+                let done = interrupt::check()
+                    .and_then(|()| members.through(gpu.into(), job, &mut Staged(pinned)));
+                done.inspect_err(|_| queue().push(members))?;
+            }
+            Ok(())
+        })
+    };
+    let take_part_or_leave = || match take_part(chunk) {
+        Err(Error::OutOfMemory { .. }) => Ok(()),
+        done => done.inspect_err(|_| has_failed.store(true, Relaxed)),
+    };
+    std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, take_part_or_leave).ok();
+        let helpers: Vec<_> = (1..lanes).filter_map(spawn).collect();
+        let own = take_part_or_leave();
+        let joined = helpers
+            .into_iter()
+            .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        joined.fold(own, Result::and)
+    })?;
+
+    // Whatever is left did not fit, and is tried alone, in ever smaller chunks.
+    let mut most = chunk;
+    loop {
+        match take_part(most) {
+            Err(Error::OutOfMemory { .. }) if most > 1 => most /= 2,
+            done => return done,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+"""Running a job on a batch from whichever library, with no gradients."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from warpla import _core
+from warpla._arrays import Array, DType, on_host, scalar_type, wrap
+from warpla._errors import DeviceError, InputError, InputTypeError, SingularMatrixError
+from warpla._shortcut import shortcut_for
+
+_STATUS = np.dtype(np.int32)
+_NOT_FINITE = -1
+_LISTED = 10
+
+
+def _matrices(value: Any) -> tuple[Array, DType]:
+    a = wrap(value, "a")
+    shape = a.shape
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise InputError(f"a must have the shape (..., n, n), not {shape}")
+    return a, scalar_type(a.dtype, "a")
+
+
+def _run(job: str, a: _core.Tensor, like: Array, others: list[_core.Tensor], device: str) -> None:
+    stream = like.own_stream()
+    _core.run_batch(job, a, others, str(device), stream)
+    if stream is None:
+        like.release()
+
+
+def _placed(array: Array, like: Array, dtype: DType) -> _core.Tensor:
+    """Its elements where `like` is, and ready on its stream."""
+    if type(array) is type(like) and array.device == like.device:
+        tensor = array.tensor_on_own_stream(dtype)
+        if tensor.device == like.device:
+            return tensor
+    copy = like.empty(array.shape, dtype)
+    tensor = copy.tensor(dtype)
+    tensor.copy_from(array.tensor(dtype))
+    copy.release()
+    array.release()
+    return tensor
+
+
+@functools.cache
+def _short_way(kind: Any, given: Any, ordinal: int) -> tuple[Any, Any, str, int] | None:
+    dtype, device = scalar_type(given, "a"), f"cuda:{ordinal}"
+    of_values, of_statuses = (shortcut_for(kind, each, device) for each in (dtype, _STATUS))
+    with contextlib.suppress(DeviceError):
+        return (
+            (of_values, of_statuses, dtype.name, ordinal)
+            if of_values and _core.stream(device)
+            else None
+        )
+    return None
+
+
+def _gpu_of(a: Any) -> int:
+    """The number of the GPU that holds a CuPy or PyTorch array, or else -1."""
+    if type(a) is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return int(a.data.device_id)
+    is_tensor = type(a) is getattr(sys.modules.get("torch"), "Tensor", None)
+    return int(a.get_device()) if is_tensor and a.is_cuda else -1
+
+
+def invert(a: Any, out: Any, device: str) -> tuple[Any, Any]:
+    ordinal = _gpu_of(a) if device in ("auto", "cuda") else -1
+    way = _short_way(a.__class__, a.dtype, ordinal) if ordinal >= 0 else None
+    if way and (results := _core.invert_directly(way, a, a.shape, out)):
+        return results
+
+    matrices, dtype = _matrices(a)
+    shape, given = matrices.shape, _placed(matrices, matrices, dtype)
+    target = matrices.empty(shape, dtype) if out is None else _checked_out(out, matrices, dtype)
+    scratch = target if out is None or target.can_be_filled() else matrices.empty(shape, dtype)
+    inverses = scratch.tensor_on_own_stream(dtype)
+    if 0 < abs(inverses.address - given.address) < math.prod(shape) * dtype.itemsize:
+        scratch = matrices.empty(shape, dtype)
+        inverses = scratch.tensor_on_own_stream(dtype)
+    info = matrices.empty(shape[:-2], _STATUS)
+    scratch.mark_written()
+    _run("inv", given, matrices, [inverses, info.tensor_on_own_stream(_STATUS)], device)
+    if scratch is not target:
+        target.assign(scratch)
+    return scratch.result() if out is None else out, info.result()
+
+
+def _checked_out(out: Any, like: Array, dtype: DType) -> Array:
+    target = wrap(out, "out")
+    if not hasattr(out, "shape") or type(target) is not type(like) or target.device != like.device:
+        raise InputTypeError("out must be an array of the library and device of a")
+    if target.dtype != dtype:
+        raise InputTypeError(f"out must have the type {dtype}, not {target.dtype}")
+    if target.shape != like.shape:
+        raise InputError(f"out must have the shape {like.shape}, not {target.shape}")
+    return target
+
+
+def solve(a: Any, b: Any, device: str) -> tuple[Any, Any]:
+    (matrices, dtype), right = _matrices(a), wrap(b, "b")
+    dtype, n = np.promote_types(dtype, scalar_type(right.dtype, "b")), matrices.shape[-1]
+    if right.shape[-2:][:1] != (n,):
+        raise InputError(f"b must have the shape ({n},) or (..., {n}, k), not {right.shape}")
+    try:
+        batch = np.broadcast_shapes(matrices.shape[:-2], right.shape[:-2])
+    except ValueError:
+        raise InputError(
+            f"a, {matrices.shape}, and b, {right.shape}, cannot be broadcast"
+        ) from None
+    like = right if right.device != "cpu" or matrices.device == "cpu" else matrices
+    inputs = [
+        array if array.shape[:-2] == batch else array.broadcast(batch + array.shape[-2:])
+        for array in (matrices, right)
+    ]
+    given, rights = (_placed(array, like, dtype) for array in inputs)
+    x, info = like.empty(inputs[1].shape, dtype), like.empty(batch, _STATUS)
+    outputs = [x.tensor_on_own_stream(dtype), info.tensor_on_own_stream(_STATUS)]
+    _run("solve", given, like, [rights, *outputs], device)
+    return x.result(), info.result()
+
+
+def measure(job: str, a: Any, device: str) -> list[Any]:
+    """The one or two numbers for each matrix that "det", "slogdet" or "rcond" gives."""
+    matrices, dtype = _matrices(a)
+    real = np.finfo(dtype).dtype
+    types = {"det": [dtype], "slogdet": [dtype, real], "rcond": [real]}[job]
+    results = [matrices.empty(matrices.shape[:-2], kind) for kind in types]
+    tensors = [result.tensor_on_own_stream(result.dtype) for result in results]
+    _run(job, _placed(matrices, matrices, dtype), matrices, tensors, device)
+    return [result.result() for result in results]
+
+
+def raise_failures(info: Any) -> None:
+    """Waits for the statuses, and raises unless all are fine."""
+    if hasattr(info, "any") and not info.any():
+        return
+    statuses = on_host(wrap(info, "info")).ravel()
+    causes = []
+    for cause, failed in ("singular", statuses > 0), ("not finite", statuses == _NOT_FINITE):
+        if len(numbers := np.flatnonzero(failed)):
+            listed = ", ".join(map(str, numbers[:_LISTED])) + ", ..." * (len(numbers) > _LISTED)
+            causes.append(f"{len(numbers)} {cause} (matrix {listed})")
+    if causes:
+        message = f"{' and '.join(causes)} in a batch of {statuses.size}, counting from 0"
+        raise SingularMatrixError(message, np.flatnonzero(statuses))
