@@ -11,6 +11,8 @@ mod saturation;
 use std::marker::PhantomData;
 
 use job::{Job, Members};
+// For the benchmark, and no part of the interface.
+#[doc(hidden)]
 pub use saturation::saturation_curve;
 
 use crate::error::require;
