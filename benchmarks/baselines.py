@@ -49,3 +49,35 @@ def cg(
         if float(vendor.dot(r, r)) <= goal:
             return x, iteration
     raise RuntimeError("no convergence")
+
+
+_bend = cp.ElementwiseKernel(
+    "T beta, T omega, T r, T v", "T p", "p = r + beta * (p - omega * v)", "bend"
+)
+
+
+def bicgstab(
+    a: Matrix, b: Array, preconditioner: Preconditioner, rtol: float = 1e-8, maxiter: int = 20_000
+) -> tuple[Array, int]:
+    """The same for BiCGStab, preconditioned on the right."""
+    x, z, p, v, t, right = (cp.zeros_like(b) for _ in range(6))
+    r = b.copy()
+    precondition = preconditioner(a, right, z)
+    into_v, into_t = vendor.csr_spmv(a, z, v), vendor.csr_spmv(a, z, t)
+    goal, (rho, alpha, omega) = rtol**2 * float(vendor.dot(b, b)), cp.ones(3)
+    for iteration in range(1, maxiter + 1):
+        rho, previous = vendor.dot(b, r), rho
+        _bend(rho / previous * alpha / omega, omega, r, v, p)
+        right[:] = p
+        precondition()
+        into_v()
+        alpha = rho / vendor.dot(b, v)
+        _advance(alpha, z, v, x, r)
+        right[:] = r
+        precondition()
+        into_t()
+        omega = vendor.dot(t, r) / vendor.dot(t, t)
+        _advance(omega, z, t, x, r)
+        if float(vendor.dot(r, r)) <= goal:
+            return x, iteration
+    raise RuntimeError("no convergence")

@@ -1,6 +1,11 @@
-"""`warpla.solve` on the CPU against SciPy's CG, from CSR to a verified 1e-8."""
+"""`warpla.solve` on the CPU against PETSc's and SciPy's CG, from CSR to a verified 1e-8."""
 
+import json
 import multiprocessing
+import os
+import subprocess
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,11 +45,37 @@ def _timed(solver: str, repeats: int) -> float:
     return ms
 
 
+def _petsc(prefix: Path) -> dict[str, float]:
+    """With a rank for each of warpla's threads, each factoring its own rows."""
+    a, b = _system()
+    ranks = os.environ.get("WARPLA_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+    script = Path(__file__).with_name("petsc_solve.py")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "system.npz"
+        np.savez(path, indptr=a.indptr, indices=a.indices, data=a.data, b=b)
+        command: list[Any] = [
+            prefix / "bin/mpiexec",
+            "-n",
+            ranks,
+            prefix / "bin/python",
+            script,
+            path,
+        ]
+        printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    results = [json.loads(line) for line in printed.splitlines()]
+    require(all(result["residual"] <= 2e-8 for result in results), f"PETSc: {results}")
+    return {f"PETSc CG, {result['name']}": result["ms"] for result in results}
+
+
 def run() -> None:
     heading(f"{PROBLEM} on the CPU, set-up included", "Solver", "Seconds", "Over warpla")
     times = {solver: _timed(solver, 2) for solver in ("warpla", "Jacobi", "plain")}
-    for solver, ms in times.items():
-        label = solver if solver == "warpla" else f"SciPy CG, {solver}"
+    peers = {f"SciPy CG, {solver}": times[solver] for solver in ("Jacobi", "plain")}
+    if prefix := os.environ.get("PETSC_PREFIX"):
+        peers = _petsc(Path(prefix)) | peers
+    else:
+        row("PETSc", "skipped: PETSC_PREFIX is not set", "")
+    for label, ms in ({"warpla": times["warpla"]} | peers).items():
         row(label, f"{ms / 1e3:.2f}", f"{ms / times['warpla']:.1f}x")
 
     limit = PATIENCE * min(times["Jacobi"], times["plain"])

@@ -1,4 +1,4 @@
-"""`warpla.solve` against cuSPARSE's CG: from CSR on the device to a verified 1e-8."""
+"""`warpla.solve` against solvers on cuSPARSE: from CSR on the device to a verified 1e-8."""
 
 import statistics
 from collections.abc import Callable
@@ -8,22 +8,25 @@ import baselines
 import cupy as cp
 import warpla
 from measure import heading, require, row, wall_ms
-from problems import SOLVE_SUITE, Array, Matrix
+from problems import NONSYMMETRIC_SUITE, SOLVE_SUITE, Array, Matrix
 
-Solve = Callable[[], tuple[Array, int]]
+Solve = Callable[[Matrix, Array], tuple[Array, int]]
+
+# Recomputing the residual in another order moves its last digits. The baselines stop on their
+# recurrence, which may drift from the true residual.
+OUR_TOLERANCE, THEIR_TOLERANCE = 1.001e-8, 2e-8
 
 
-def _timed(
-    solve: Solve, a: Matrix, b: Array, tolerance: float, repeats: int = 2
-) -> tuple[float, int]:
+def _timed(solve: Solve, a: Matrix, b: Array, repeats: int = 2) -> tuple[float, int]:
     def run() -> tuple[Array, int]:
-        result = solve()
+        result = solve(a, b)
         cp.cuda.Device().synchronize()
         return result
 
     cp.cuda.Device().synchronize()
     (x, iterations), ms = wall_ms(run, repeats)
     residual = float(cp.linalg.norm(b - a @ x) / cp.linalg.norm(b))
+    tolerance = OUR_TOLERANCE if solve is _ours else THEIR_TOLERANCE
     require(residual <= tolerance, f"a residual of {residual:.2e}")
     return ms, iterations
 
@@ -31,6 +34,12 @@ def _timed(
 def _ours(a: Matrix, b: Array) -> tuple[Array, int]:
     result = warpla.solve(a, b)
     return result.x, result.iterations
+
+
+def _coloured(a: Matrix, b: Array) -> tuple[Matrix, Array]:
+    """The system in a multicolour order, which the vendor's solver gets for free."""
+    order = cp.asarray(warpla.ilu(a, ordering="multicolor").factors().row_order)
+    return a[order][:, order].sorted_indices(), b[order]
 
 
 def _peak_over_csr(a: Matrix, b: Array) -> float:
@@ -42,31 +51,42 @@ def _peak_over_csr(a: Matrix, b: Array) -> float:
     return float(peak / (a.data.nbytes + a.indices.nbytes + a.indptr.nbytes))
 
 
-def run() -> None:
+def _compare(
+    title: str, suite: dict[str, Callable[[], Matrix]], method: Callable[..., tuple[Array, int]]
+) -> None:
     heading(
-        "Solves, set-up included: ms (iterations)",
-        *("Matrix", "warpla", "of which set-up", "cuSPARSE ILU(0)", "ratio"),
-        *("cuSPARSE Jacobi", "ratio", "Peak memory / CSR"),
+        f"{title}, set-up included: ms (iterations)",
+        *("Matrix", "warpla", "of which set-up", "cuSPARSE ILU(0)", "the same, coloured"),
+        *("cuSPARSE Jacobi", "Over ILU(0)", "Over the best", "Peak memory / CSR"),
     )
-    over_ilu, over_jacobi, first = [], [], None
-    for name, build in SOLVE_SUITE.items():
+    with_ilu, with_jacobi = (
+        partial(method, preconditioner=m) for m in (baselines.ilu0, baselines.jacobi)
+    )
+    ratios = []
+    for name, build in suite.items():
         a = build()
         b = cp.random.RandomState(0).rand(a.shape[0])
-        # Recomputing the residual in another order moves its last digits.
-        first = first or _timed(partial(_ours, a, b), a, b, 1.001e-8, repeats=1)[0]
-        ours, steps = _timed(partial(_ours, a, b), a, b, 1.001e-8)
-        setup = 1e3 * warpla.solve(a, b).setup_seconds
-        # The baselines stop on their recurrence, which may drift from the true residual.
-        ilu, ilu_steps = _timed(partial(baselines.cg, a, b, baselines.ilu0), a, b, 2e-8)
-        jacobi, jacobi_steps = _timed(partial(baselines.cg, a, b, baselines.jacobi), a, b, 2e-8)
-        over_ilu.append(ilu / ours)
-        over_jacobi.append(jacobi / ours)
+        setup = min(warpla.solve(a, b).setup_seconds for _ in range(2))
+        ours = _timed(_ours, a, b)
+        theirs = [
+            _timed(with_ilu, a, b),
+            _timed(with_ilu, *_coloured(a, b)),
+            _timed(with_jacobi, a, b),
+        ]
+        ratios.append((theirs[0][0] / ours[0], min(theirs)[0] / ours[0]))
         row(
-            *(name, f"{ours:.1f} ({steps})", f"{setup:.1f}"),
-            *(f"{ilu:.0f} ({ilu_steps})", f"{ilu / ours:.1f}x"),
-            *(f"{jacobi:.0f} ({jacobi_steps})", f"{jacobi / ours:.1f}x"),
+            *(name, f"{ours[0]:.1f} ({ours[1]})", f"{1e3 * setup:.1f}"),
+            *(f"{ms:.0f} ({steps})" for ms, steps in theirs),
+            *(f"{ratio:.1f}x" for ratio in ratios[-1]),
             f"{_peak_over_csr(a, b):.2f}",
         )
-    means = [f"{statistics.geometric_mean(ratios):.1f}x" for ratios in (over_ilu, over_jacobi)]
-    row("geometric mean", "", "", "", means[0], "", means[1], "")
+    means = (f"{statistics.geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
+    row("geometric mean", *[""] * 5, *means, "")
+
+
+def run() -> None:
+    a = SOLVE_SUITE["poisson"]()
+    first, _ = _timed(_ours, a, cp.ones(a.shape[0]), repeats=1)
     print(f"\nThe first solve, with CUDA's start and any compilation, took {first:.0f} ms.")
+    _compare("Definite solves against CG", SOLVE_SUITE, baselines.cg)
+    _compare("Nonsymmetric solves against BiCGStab", NONSYMMETRIC_SUITE, baselines.bicgstab)

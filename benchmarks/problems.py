@@ -62,6 +62,42 @@ def blocks(side: int, size: int = 3, points: int = 27, seed: int = 2) -> Matrix:
     return a
 
 
+def _flow(side: int, peclet: float, seed: int) -> Matrix:
+    """Upwind transport in a swirl that rises through a cube, with cell Péclet numbers near this."""
+    n, faces = side**3, []
+    for axis, (i, j) in enumerate(_grid_edges(side, [(0, 0, 1), (0, 1, 0), (1, 0, 0)])):
+        x, y = (i % side + 0.5) / side, (i // side % side + 0.5) / side
+        faces.append((i, j, peclet * (1 - 2 * y, 2 * x - 1, 0 * x + 0.5)[axis]))
+    i, j, flux = (xp.concatenate(part) for part in zip(*faces, strict=True))
+    flux *= 0.9 + 0.2 * xp.random.RandomState(seed).rand(flux.size)
+    source, target = xp.where(flux > 0, i, j), xp.where(flux > 0, j, i)
+    rows, columns = xp.concatenate([target, target]), xp.concatenate([source, target])
+    return _assemble(rows, columns, xp.concatenate([-abs(flux), abs(flux)]), n)
+
+
+def convection(side: int, peclet: float = 10.0, seed: int = 9) -> Matrix:
+    """Convection-diffusion on a cube: `diffusion` and an upwind flow."""
+    a = (diffusion(side, contrast=0.5, seed=seed) + _flow(side, peclet, seed)).tocsr()
+    a.sum_duplicates()
+    return a
+
+
+def reservoir(side: int, seed: int = 10) -> Matrix:
+    """A Jacobian with three unknowns a cell: a pressure that diffuses through uneven rock and
+    drives two saturations, which a flow carries along and each time step accumulates."""
+    rock, flow, n = diffusion(side, contrast=1.5, seed=seed), _flow(side, 4.0, seed), side**3
+    step = sp.diags(1 + xp.random.RandomState(seed).rand(n))
+    terms = [
+        (rock, [[1.0, 0.02, 0.03], [0.4, 0.1, 0.01], [0.3, 0.01, 0.1]]),
+        (flow, [[0.02, 0.1, 0.05], [0.01, 1.0, 0.2], [0.01, -0.1, 0.7]]),
+        (step, [[1e-4, -0.05, -0.05], [1e-4, 0.3, 0.02], [1e-4, 0.03, 0.3]]),
+    ]
+    parts = [sp.kron(cells, sp.csr_matrix(xp.array(block)), "csr") for cells, block in terms]
+    a = (parts[0] + parts[1] + parts[2]).tocsr()
+    a.sum_duplicates()
+    return a
+
+
 def unstructured(n: int, neighbours: int = 12, seed: int = 3) -> Matrix:
     """SPD Laplacian of a 3-D point cloud's nearest-neighbour graph, in k-d tree order."""
     points = np.random.default_rng(seed).random((n, 3))
@@ -136,4 +172,9 @@ SOLVE_SUITE: dict[str, Callable[[], Matrix]] = {
     "high_contrast": lambda: diffusion(120, contrast=3),
     "diffusion27": lambda: diffusion(100, 27),
     "unstructured": lambda: unstructured(2_000_000),
+}
+
+NONSYMMETRIC_SUITE: dict[str, Callable[[], Matrix]] = {
+    "convection": lambda: convection(150),
+    "reservoir": lambda: reservoir(80),
 }

@@ -13,6 +13,8 @@ import warpla
 
 BENCHMARKS = [
     "gpu_solve",
+    "gpu_ilu",
+    "gpu_variants",
     "gpu_spmv",
     "gpu_wide",
     "gpu_batched",

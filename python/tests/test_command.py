@@ -43,7 +43,7 @@ def test_a_solve_from_file_to_file(files, device, request):
     result = report(
         "solve", "a.mtx", "--rhs", "b.npy", "-o", "x.npy", "--device", device, **environment
     )
-    assert (result["converged"], result["device"], result["method"]) == (True, device, "gmres")
+    assert (result["converged"], result["device"], result["method"]) == (True, device, "bicgstab")
     true_residual = np.linalg.norm(b - a @ np.load("x.npy")) / np.linalg.norm(b)
     assert result["residual"] == pytest.approx(true_residual, rel=1e-4)
     assert report("solve", "a.mtx", "--rhs", "b.npy", "--x0", "x.npy")["iterations"] == 0
@@ -216,3 +216,37 @@ def test_invert_leaves_no_output_for_a_bad_file(files):
     for name, cause in ("flat.npy", "n, n"), ("cut.npy", "cut off"), ("a.mtx", ".npy"):
         assert cause in report("invert", name, "-o", "out.npy", status=2)["error"]
     assert not os.path.exists("out.npy")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (
+            "--levels 2 --block-size 2 --ordering rcm",
+            {"levels": 2, "block_size": 2, "ordering": "rcm"},
+        ),
+        ("--drop-tol 0.01 --enhanced", {"levels": None, "drop_tol": 0.01, "enhanced": True}),
+        ("--preconditioner ilut --fill 3", {"fill": 3, "equilibrated": True, "symmetric": True}),
+        (
+            "--subdomains 5 --overlap 2 --symmetric false",
+            {"subdomains": 5, "overlap": 2, "symmetric": False},
+        ),
+    ],
+)
+def test_the_flags_of_the_ilu_family(flags, expected):
+    result = report("solve", "gallery:poisson2d:20", *flags.split())
+    assert expected.items() <= result["ilu"].items()
+    assert [attempt["ilu"] for attempt in result["path"]] == [result["ilu"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--preconditioner jacobi --levels 1", "belong to ILU"),
+        ("--preconditioner ilu --fill 3", "belong to ILUT"),
+        ("--levels 1 --fill 3", "not to ILUT"),
+        ("--levels 20 --memory-budget 100000", "lower levels"),
+    ],
+)
+def test_flags_that_cannot_be_met_are_refused(flags, message):
+    assert message in report("solve", "gallery:poisson2d:20", *flags.split(), status=2)["error"]

@@ -28,7 +28,7 @@ def test_the_result_matches_a_direct_solve(device, system, method, preconditione
     a, b = system
     result = warpla.solve(a, b, method=method, preconditioner=preconditioner, device=device)
     assert (result.converged, result.reason, result.device) == (True, "converged", device)
-    assert result.method == method.replace("auto", "gmres")
+    assert result.method == method.replace("auto", "bicgstab")
     assert result.preconditioner == (preconditioner or "none").replace("auto", "ilu")
     assert result.residual == pytest.approx(residual(a, result.x, b), rel=1e-4)
     assert len(result.history) == result.iterations + 1
@@ -90,7 +90,7 @@ def test_repairs_are_reported_and_zero_pivots_named(device):
     swap = sp.csr_array([[0.0, 1], [1, 0]])
     result = warpla.solve(swap, [1, 0], device=device)
     assert_allclose(result.x, [0, 1], atol=1e-12)
-    assert (result.ilu.added_diagonals, result.ilu.shifted_pivots) == (2, 1)
+    assert (result.ilu.matched_rows, result.ilu.shifted_pivots) == (2, 0)
     with pytest.raises(warpla.ZeroPivotError, match="row 0") as caught:
         warpla.ilu(swap, safeguards=False, device=device)
     assert caught.value.row == 0

@@ -6,7 +6,7 @@
 True
 """
 
-from warpla import batched
+from warpla import batched, scipy
 from warpla._core import VERSION as __version__
 from warpla._devices import DeviceInfo, devices, release_memory
 from warpla._errors import (
@@ -20,12 +20,15 @@ from warpla._errors import (
     SingularMatrixError,
     ZeroPivotError,
 )
+from warpla._ilu import ILU, Factors, ILUSummary, ilu, ilut
 from warpla._matrix import SparseMatrix, gallery, read_matrix, write_matrix
-from warpla._preconditioners import ILU, Factors, ILUSummary, Jacobi, ilu, jacobi
-from warpla._solve import Solver, SolveResult, solve
+from warpla._preconditioners import Jacobi, jacobi
+from warpla._results import Attempt, SolveResult
+from warpla._solve import Solver, solve
 
 __all__ = [
     "ILU",
+    "Attempt",
     "ConvergenceError",
     "DeviceError",
     "DeviceInfo",
@@ -47,9 +50,11 @@ __all__ = [
     "devices",
     "gallery",
     "ilu",
+    "ilut",
     "jacobi",
     "read_matrix",
     "release_memory",
+    "scipy",
     "solve",
     "write_matrix",
 ]

@@ -19,6 +19,17 @@ def count(value: Any, name: str) -> int:
     return number
 
 
+def optional_count(value: Any, name: str) -> int | None:
+    return None if value is None else count(value, name)
+
+
+def flag(value: Any, name: str) -> bool:
+    """A string is refused, because "false" would be true."""
+    if isinstance(value, str):
+        raise InputTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def number(value: Any, name: str) -> float:
     try:
         return float(value)

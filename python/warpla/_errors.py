@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from warpla._solve import SolveResult
+    from warpla._results import SolveResult
 
 
 class Error(Exception):

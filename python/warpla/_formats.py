@@ -44,6 +44,13 @@ class Parts(NamedTuple):
         tensors = outer.tensor(types[0]), inner.tensor(types[1]), values.tensor(dtype)
         return _core.Matrix(self.format, self.shape, *tensors, device)
 
+    def as_plain_csr(self, dtype: DType) -> list[_core.Tensor]:
+        """The three arrays if they are CSR with int32 indices and this type, and otherwise none."""
+        arrays = [wrap(part, "the matrix") for part in (self.outer, self.inner, self.values)]
+        if self.format != "csr" or [array.dtype for array in arrays] != [np.int32, np.int32, dtype]:
+            return []
+        return [array.tensor(array.dtype) for array in arrays]
+
 
 def has_entries(a: Any) -> bool:
     """Whether `a` is meant as a matrix, rather than as an operator."""

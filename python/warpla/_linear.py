@@ -63,6 +63,14 @@ class Destination:
         return own.device == tensor.device and abs(own.address - tensor.address) < reach
 
 
+def copy_of(x: _core.Tensor, like: Array, dtype: DType) -> Any:
+    """A native vector as a new array of the caller's kind."""
+    copy = Destination(like, x.shape[0], dtype, None)
+    with copy.filling() as target:
+        target.copy_from(x)
+    return copy.result
+
+
 class Linear:
     """What matrices and preconditioners share. SciPy takes any of them as a linear operator."""
 

@@ -226,6 +226,14 @@ def native_matrix(a: Any, device: Any = "auto", at_least: DType | None = None) -
     return native.to_device(_core.choose_device(str(device), a.device, 0))
 
 
+def new_values(a: Any, device: str, dtype: DType) -> _core.Matrix:
+    """A matrix that is to replace one of this type on this device."""
+    native = native_matrix(a, device, dtype)
+    if native.dtype != dtype:
+        raise InputTypeError(f"the new matrix needs {native.dtype}, but the old one is {dtype}")
+    return native
+
+
 def _host_parts(native: _core.Matrix) -> Parts:
     offsets = np.empty(native.shape[0] + 1, np.int64)
     columns, values = np.empty(native.nnz, np.int32), np.empty(native.nnz, native.dtype)

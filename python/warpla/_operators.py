@@ -8,7 +8,7 @@ from typing import Any
 from warpla import _checks, _core
 from warpla._arrays import Array, DType, scalar_type, wrap_vectors
 from warpla._errors import InputTypeError
-from warpla._linear import Destination
+from warpla._linear import copy_of
 
 
 class UserOperator:
@@ -34,11 +34,9 @@ class UserOperator:
 
     def _apply(self, x: _core.Tensor, y: _core.Tensor, dtype: DType) -> None:
         assert self.like is not None
-        argument = Destination(self.like, self.shape[1], dtype, None)
-        with argument.filling() as target:
-            target.copy_from(x)
+        argument = copy_of(x, self.like, dtype)
         name = f"the result of {self._name}.matvec"
-        image = wrap_vectors(self._operator.matvec(argument.result), name, self.shape[0])
+        image = wrap_vectors(self._operator.matvec(argument), name, self.shape[0])
         if scalar_type(image.dtype, name).kind == "c" and dtype.kind != "c":
             raise InputTypeError(f"{name} is complex, but its dtype says {self.dtype}")
         y.copy_from(image.tensor(dtype))

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
-use warpla::{DeviceChoice, Method, Ordering, Precision};
+use warpla::{DeviceChoice, Method};
+
+use crate::preconditioner::IluFlags;
 
 const EXAMPLES: &str = "\
 Examples:
   warpla solve gallery:poisson3d:100
   warpla solve A.mtx.gz --rhs b.npy -o x.npy --device cuda
+  warpla solve A.mtx --levels 1 --subdomains 64 --overlap 1
   warpla spmv A.mtx x.npy -o y.npy
   warpla invert batch.npy -o inverses.npy
   warpla info A.mtx --json
@@ -111,8 +113,8 @@ pub struct Solve {
     #[arg(long, default_value = "auto")]
     pub method: Method,
 
-    /// The preconditioner. auto is ILU(0)
-    #[arg(long, default_value = "auto", value_parser = ["auto", "none", "jacobi", "ilu"])]
+    /// The preconditioner. auto is ILU(0), and then ever stronger ILUTs if that stalls
+    #[arg(long, default_value = "auto", value_parser = ["auto", "none", "jacobi", "ilu", "ilut"])]
     pub preconditioner: String,
 
     /// Converged means |b - A x| <= max(rtol |b|, atol) [default: 1e-8]
@@ -131,21 +133,14 @@ pub struct Solve {
     #[arg(long, default_value_t = 30)]
     pub restart: usize,
 
-    /// auto, natural or multicolor
-    #[arg(long, help_heading = "ILU")]
-    pub ordering: Option<Ordering>,
+    /// The most bytes for fill and overlap [default: half of the available memory]
+    #[arg(long, value_name = "BYTES")]
+    pub memory_budget: Option<usize>,
 
-    /// How the factors are stored: auto, full or single
-    #[arg(long, help_heading = "ILU")]
-    pub precision: Option<Precision>,
+    /// The size of the dense blocks of block Jacobi or block ILU(k) [default: 1]
+    #[arg(long, value_name = "SIZE")]
+    pub block_size: Option<usize>,
 
-    /// Whether zero pivots are shifted [default: true]
-    #[arg(long, help_heading = "ILU", value_name = "BOOL")]
-    #[arg(num_args = 0..=1, default_missing_value = "true")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub safeguards: Option<bool>,
-
-    /// The same as --safeguards false
-    #[arg(long, help_heading = "ILU", conflicts_with = "safeguards")]
-    pub no_safeguards: bool,
+    #[command(flatten)]
+    pub ilu: IluFlags,
 }

@@ -5,6 +5,7 @@ mod devices;
 mod info;
 mod invert;
 mod output;
+mod preconditioner;
 mod progress;
 mod solve;
 mod source;

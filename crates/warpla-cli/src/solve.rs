@@ -3,12 +3,13 @@
 use serde_json::json;
 use warpla::io::{self, Reader};
 use warpla::{
-    Complex64, Controls, Device, DeviceChoice, Error, IluOptions, IluSummary, Method,
-    Preconditioner, Report, Result, Scalar, SolveOptions, Solver, SparseMatrix,
+    Complex64, Controls, Device, DeviceChoice, Method, Report, Result, Scalar, SolveOptions,
+    Solver, SparseMatrix,
 };
 
 use crate::arguments::Solve;
 use crate::output::{Output, counted, seconds};
+use crate::preconditioner::{self, Wanted, describe_repairs};
 use crate::progress::Progress;
 use crate::source::{Source, describe};
 
@@ -34,10 +35,7 @@ pub fn run(arguments: &Solve, device: DeviceChoice) -> Result<Output> {
 }
 
 fn solve<T: Scalar>(arguments: &Solve, inputs: Inputs, device: DeviceChoice) -> Result<Output> {
-    let options = SolveOptions::new()
-        .method(arguments.method)
-        .preconditioner(preconditioner(arguments)?)
-        .restart(arguments.restart);
+    let wanted = Wanted::new(arguments)?;
     let a = inputs.matrix.load::<T>()?;
     let b = match inputs.rhs {
         Some(reader) => reader.vector()?,
@@ -46,7 +44,10 @@ fn solve<T: Scalar>(arguments: &Solve, inputs: Inputs, device: DeviceChoice) -> 
     let x0: Option<Vec<T>> = inputs.x0.map(Reader::vector).transpose()?;
 
     let mut solver = Progress::show("setting up", |_| {
-        Solver::new(&a.to_device(device.resolve(Device::CPU, a.nnz())?)?, &options)
+        let a = a.to_device(device.resolve(Device::CPU, a.nnz())?)?;
+        let options =
+            SolveOptions::new().method(arguments.method).preconditioner(wanted.for_matrix(&a)?);
+        Solver::new(&a, &options.restart(arguments.restart).memory_budget(arguments.memory_budget))
     })?;
     let solution = Progress::show("solving", |progress| {
         let digits_wanted = arguments.rtol.unwrap_or(1e-8).max(f64::EPSILON).log10();
@@ -77,23 +78,6 @@ fn solve<T: Scalar>(arguments: &Solve, inputs: Inputs, device: DeviceChoice) -> 
     Ok(output)
 }
 
-fn preconditioner<T: Scalar>(arguments: &Solve) -> Result<Preconditioner<T>> {
-    let Solve { ordering, precision, .. } = *arguments;
-    let safeguards = arguments.safeguards.or(arguments.no_safeguards.then_some(false));
-    match arguments.preconditioner.as_str() {
-        name if (ordering, precision, safeguards) == (None, None, None) => name.parse(),
-        "auto" | "ilu" => Ok(Preconditioner::ilu(
-            IluOptions::new()
-                .ordering(ordering.unwrap_or_default())
-                .precision(precision.unwrap_or_default())
-                .safeguards(safeguards.unwrap_or(true)),
-        )),
-        name => Err(Error::InvalidInput(format!(
-            "--ordering, --precision and --safeguards belong to ILU, not to --preconditioner {name}"
-        ))),
-    }
-}
-
 fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) -> Output {
     let Report {
         reason,
@@ -118,15 +102,15 @@ fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) ->
         "tolerance": tolerance,
         "method": method.to_string(),
         "preconditioner": report.preconditioner,
-        "ilu": report.ilu.map(|ilu| json!({
-            "ordering": ilu.ordering.to_string(),
-            "precision": ilu.precision.to_string(),
-            "nnz": ilu.nnz,
-            "colors": ilu.colors,
-            "added_diagonals": ilu.added_diagonals,
-            "shifted_pivots": ilu.shifted_pivots,
-            "diagonal_shift": ilu.diagonal_shift,
-        })),
+        "ilu": report.ilu.map(preconditioner::as_json),
+        "path": report.path.iter().map(|attempt| json!({
+            "method": attempt.method.to_string(),
+            "preconditioner": attempt.preconditioner,
+            "ilu": attempt.ilu.map(preconditioner::as_json),
+            "iterations": attempt.iterations,
+            "residual": attempt.residual,
+            "reason": attempt.reason.to_string(),
+        })).collect::<Vec<_>>(),
         "device": device.to_string(),
         "setup_seconds": setup_seconds,
         "solve_seconds": solve_seconds,
@@ -142,11 +126,17 @@ fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) ->
     output.line("matrix", describe(&arguments.matrix, a));
     output.line("b", rhs);
     output.line("device", device);
+    for attempt in &report.path[..report.path.len() - 1] {
+        output.line("tried", attempt);
+    }
     match method {
         Method::Gmres => output.line("method", format!("gmres({})", arguments.restart)),
         _ => output.line("method", method),
     }
-    output.line("preconditioner", report.ilu.map_or(report.preconditioner.into(), describe_ilu));
+    output.line(
+        "preconditioner",
+        report.ilu.map_or(report.preconditioner.into(), preconditioner::describe),
+    );
     if let Some(repairs) = report.ilu.and_then(describe_repairs) {
         output.line("safeguards", repairs);
     }
@@ -164,28 +154,4 @@ fn report<T: Scalar>(arguments: &Solve, a: &SparseMatrix<T>, report: &Report) ->
         format!("{} set-up, {} solve", seconds(*setup_seconds), seconds(*solve_seconds)),
     );
     output
-}
-
-fn describe_ilu(ilu: IluSummary) -> String {
-    let unit = if ilu.ordering == warpla::Ordering::Natural { "level" } else { "colour" };
-    let colours =
-        ilu.colors.map(|colours| format!(" ({})", counted(colours, unit))).unwrap_or_default();
-    format!("ILU(0), {} order{colours}, {} precision", ilu.ordering, ilu.precision)
-}
-
-fn describe_repairs(ilu: IluSummary) -> Option<String> {
-    let repairs = [
-        (
-            ilu.added_diagonals > 0,
-            format!("{} added", counted(ilu.added_diagonals, "missing diagonal")),
-        ),
-        (ilu.shifted_pivots > 0, format!("{} shifted", counted(ilu.shifted_pivots, "zero pivot"))),
-        (
-            ilu.diagonal_shift > 0.0,
-            format!("diagonal shifted by a relative {:.1e}", ilu.diagonal_shift),
-        ),
-    ];
-    let made: Vec<_> =
-        repairs.into_iter().filter_map(|(made, text)| made.then_some(text)).collect();
-    (!made.is_empty()).then(|| made.join(", "))
 }

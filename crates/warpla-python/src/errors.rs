@@ -44,7 +44,7 @@ pub fn raise(py: Python, error: Error) -> PyErr {
                 return module.call_method1("ZeroPivotError", (message, row));
             }
             Error::InvalidInput(_) | Error::NotFinite { .. } | Error::Parse { .. } => "InputError",
-            Error::OutOfMemory { .. } => "OutOfMemoryError",
+            Error::OutOfMemory { .. } | Error::TooMuchFill { .. } => "OutOfMemoryError",
             Error::DeviceUnavailable(_) | Error::Cuda(_) => "DeviceError",
             _ => "Error",
         };

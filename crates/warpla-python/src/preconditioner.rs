@@ -38,23 +38,39 @@ impl Preconditioner {
     }
 
     #[staticmethod]
-    fn ilu(
-        py: Python,
-        a: &Matrix,
-        ordering: &str,
-        precision: &str,
-        safeguards: bool,
-    ) -> PyResult<Self> {
-        let options = native(py, || {
-            Ok(IluOptions::new()
-                .ordering(ordering.parse()?)
-                .precision(precision.parse()?)
-                .safeguards(safeguards))
-        })?;
+    fn ilu(py: Python, a: &Matrix, choices: IluChoices) -> PyResult<Self> {
         with_scalar!(a.inner.dtype, T => {
             let a = a.inner.get::<SparseMatrix<T>>()?;
-            let ilu = native(py, || Ilu::new(a, options))?;
-            Ok(Self { summary: Some(ilu.summary()), inner: Erased::new::<T>(Built::Ilu(ilu)) })
+            native(py, || Ilu::new(a, choices.options()?)).map(Self::of_ilu)
+        })
+    }
+
+    /// The ILU for new values on the same pattern.
+    fn refactored(&self, py: Python, a: &Matrix) -> PyResult<Self> {
+        with_scalar!(self.inner.dtype, T => {
+            let (built, a) = (self.inner.get::<Built<T>>()?, a.inner.get::<SparseMatrix<T>>()?);
+            let refactor = || {
+                let mut ilu = built.as_ilu()?.clone();
+                ilu.refactor(a).map(|()| ilu)
+            };
+            native(py, refactor).map(Self::of_ilu)
+        })
+    }
+
+    /// The same from CSR with int32 indices, unless those are not the very ones that were factored.
+    fn refactored_from_csr(
+        &self,
+        py: Python,
+        offsets: &Tensor,
+        columns: &Tensor,
+        values: &Tensor,
+    ) -> PyResult<Option<Self>> {
+        with_scalar!(self.inner.dtype, T => {
+            let built = self.inner.get::<Built<T>>()?;
+            native(py, || {
+                let (mut ilu, indices) = (built.as_ilu()?.clone(), [offsets.array("int32")?, columns.array("int32")?]);
+                Ok(ilu.refactor_same_csr(indices, values.scalars()?)?.then(|| Self::of_ilu(ilu)))
+            })
         })
     }
 
@@ -72,31 +88,91 @@ impl Preconditioner {
         })
     }
 
-    /// L and U, with the order of elimination written into an int32 host array.
-    fn factors(&self, py: Python, order: &Tensor) -> PyResult<(Matrix, Matrix)> {
+    /// L and U, then the orders and the scales of the rows and the columns.
+    fn factors(&self, py: Python) -> PyResult<Factors> {
         with_scalar!(self.inner.dtype, T => {
             let built = self.inner.get::<Built<T>>()?;
             native(py, || {
-                let Built::Ilu(ilu) = built else {
-                    return Err(Error::InvalidInput("Jacobi has no factors".into()));
-                };
-                let factors = ilu.factors()?;
-                order.array::<u32>("int32")?.view_mut().copy_from((&factors.order).into())?;
-                Ok((Matrix::new(factors.lower)?, Matrix::new(factors.upper)?))
+                let factors = built.as_ilu()?.factors()?;
+                let triangles = [Matrix::new(factors.lower)?, Matrix::new(factors.upper)?];
+                let orders = [factors.row_order, factors.column_order];
+                Ok((triangles, orders, [factors.row_scale, factors.column_scale]))
             })
         })
     }
 }
 
+type Factors = ([Matrix; 2], [Vec<u32>; 2], [Vec<f64>; 2]);
+
+impl Preconditioner {
+    fn of_ilu<T: Scalar>(ilu: Ilu<T>) -> Self {
+        Self { summary: Some(ilu.summary()), inner: Erased::new::<T>(Built::Ilu(ilu)) }
+    }
+}
+
+impl<T: Scalar> Built<T> {
+    fn as_ilu(&self) -> warpla::Result<&Ilu<T>> {
+        let Self::Ilu(ilu) = self else {
+            return Err(Error::InvalidInput("Jacobi has no factors".into()));
+        };
+        Ok(ilu)
+    }
+}
+
+#[derive(FromPyObject)]
+struct IluChoices {
+    levels: usize,
+    block_size: usize,
+    /// ILUT's fill, drop_tol, enhanced and compensation.
+    threshold: Option<(Option<usize>, f64, bool, f64)>,
+    ordering: String,
+    subdomains: Option<usize>,
+    overlap: usize,
+    symmetric: Option<bool>,
+    precision: String,
+    safeguards: bool,
+    memory_budget: Option<usize>,
+}
+
+impl IluChoices {
+    fn options(&self) -> warpla::Result<IluOptions> {
+        let kind = match self.threshold {
+            Some((fill, drop_tol, enhanced, share)) => IluOptions::ilut()
+                .fill(fill)
+                .drop_tol(drop_tol)
+                .enhanced(enhanced)
+                .compensation(share),
+            None => IluOptions::new().levels(self.levels).block_size(self.block_size),
+        };
+        Ok(kind
+            .ordering(self.ordering.parse()?)
+            .subdomains(self.subdomains)
+            .overlap(self.overlap)
+            .symmetric(self.symmetric)
+            .precision(self.precision.parse()?)
+            .safeguards(self.safeguards)
+            .memory_budget(self.memory_budget))
+    }
+}
+
 pub fn describe(py: Python<'_>, summary: IluSummary) -> PyResult<Bound<'_, PyDict>> {
     let facts = PyDict::new(py);
+    macro_rules! copy {
+        ($($field:ident),+) => {$(facts.set_item(stringify!($field), summary.$field)?;)+};
+    }
+    copy!(
+        levels, block_size, fill, drop_tol, enhanced, symmetric, subdomains, overlap, nnz, stages
+    );
+    copy!(
+        added_diagonals,
+        equilibrated,
+        matched_rows,
+        swapped_columns,
+        shifted_pivots,
+        diagonal_shift
+    );
     facts.set_item("ordering", summary.ordering.to_string())?;
     facts.set_item("precision", summary.precision.to_string())?;
-    facts.set_item("nnz", summary.nnz)?;
-    facts.set_item("colors", summary.colors)?;
-    facts.set_item("added_diagonals", summary.added_diagonals)?;
-    facts.set_item("shifted_pivots", summary.shifted_pivots)?;
-    facts.set_item("diagonal_shift", summary.diagonal_shift)?;
     Ok(facts)
 }
 

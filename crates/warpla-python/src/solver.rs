@@ -1,10 +1,10 @@
 //! Solvers.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use warpla::{Controls, Error, Report, Scalar, SolveOptions, SparseMatrix};
+use warpla::{Attempt, Controls, Error, Report, Scalar, SolveOptions, SparseMatrix};
 
 use crate::dtype::{Erased, with_scalar};
 use crate::errors::{native, raise};
@@ -45,6 +45,16 @@ struct Stopping {
     atol: f64,
     maxiter: Option<usize>,
     callback: Option<Py<PyAny>>,
+    /// Gets a tensor that it must not keep.
+    observer: Option<Py<PyAny>>,
+    last_iterate: bool,
+}
+
+#[derive(FromPyObject)]
+struct Choices {
+    method: String,
+    restart: usize,
+    memory_budget: Option<usize>,
 }
 
 #[pyclass(frozen, module = "warpla._core")]
@@ -57,13 +67,13 @@ impl Solver {
         py: Python,
         a: AnyOperator,
         dtype: &str,
-        method: &str,
         preconditioner: AnyPreconditioner,
-        restart: usize,
+        choices: Choices,
     ) -> PyResult<Self> {
+        let Choices { method, restart, memory_budget } = choices;
         let method = method.parse().map_err(|error| raise(py, error))?;
         with_scalar!(dtype, T => {
-            let options = SolveOptions::new().method(method).restart(restart);
+            let options = SolveOptions::new().method(method).restart(restart).memory_budget(memory_budget);
             let options = options.preconditioner(preconditioner.typed::<T>(py)?);
             let solver = match a {
                 AnyOperator::Matrix(a) => {
@@ -73,6 +83,13 @@ impl Solver {
                 AnyOperator::Callable(a) => native(py, || warpla::Solver::from_operator(a, &options)),
             }?;
             Ok(Self(Erased::new::<T>(Mutex::new(solver))))
+        })
+    }
+
+    fn update(&self, py: Python, a: &Matrix, refactor: bool) -> PyResult<()> {
+        with_scalar!(self.0.dtype, T => {
+            let (solver, a) = (self.0.get::<Mutex<warpla::Solver<T>>>()?, a.inner.get::<SparseMatrix<T>>()?);
+            native(py, || unless_busy(solver)?.update(a, refactor))
         })
     }
 
@@ -92,18 +109,34 @@ impl Solver {
         let facts = PyDict::new(py);
         facts.set_item("converged", report.converged())?;
         facts.set_item("failure", report.failure())?;
-        facts.set_item("reason", report.reason.to_string())?;
         facts.set_item("iterations", report.iterations)?;
         facts.set_item("residual", report.residual)?;
         facts.set_item("history", report.history)?;
-        facts.set_item("method", report.method.to_string())?;
-        facts.set_item("preconditioner", report.preconditioner)?;
-        facts.set_item("ilu", report.ilu.map(|summary| describe(py, summary)).transpose()?)?;
+        let path = report.path.into_iter().map(|attempt| describe_attempt(py, attempt));
+        facts.set_item("path", path.collect::<PyResult<Vec<_>>>()?)?;
         facts.set_item("device", report.device.to_string())?;
         facts.set_item("setup_seconds", report.setup_seconds)?;
         facts.set_item("solve_seconds", report.solve_seconds)?;
         Ok(facts)
     }
+}
+
+fn describe_attempt(py: Python<'_>, attempt: Attempt) -> PyResult<Bound<'_, PyDict>> {
+    let facts = PyDict::new(py);
+    facts.set_item("method", attempt.method.to_string())?;
+    facts.set_item("preconditioner", attempt.preconditioner)?;
+    facts.set_item("ilu", attempt.ilu.map(|summary| describe(py, summary)).transpose()?)?;
+    facts.set_item("iterations", attempt.iterations)?;
+    facts.set_item("residual", attempt.residual)?;
+    facts.set_item("reason", attempt.reason.to_string())?;
+    Ok(facts)
+}
+
+/// The Python half makes other threads wait, so only a callback can find the solver busy.
+fn unless_busy<S>(solver: &Mutex<S>) -> warpla::Result<MutexGuard<'_, S>> {
+    solver.try_lock().map_err(|_| {
+        Error::InvalidInput("a Solver cannot be used from within its own solve".into())
+    })
 }
 
 fn solve<T: Scalar>(
@@ -113,10 +146,7 @@ fn solve<T: Scalar>(
     x: &Tensor,
     stopping: &Stopping,
 ) -> warpla::Result<Report> {
-    // The Python half makes other threads wait, so only a callback can find the solver busy.
-    let mut solver = solver.try_lock().map_err(|_| {
-        Error::InvalidInput("a Solver cannot be used from within its own solve".into())
-    })?;
+    let mut solver = unless_busy(solver)?;
     let (b, x0) = (b.scalars::<T>()?, x0.map(Tensor::scalars).transpose()?);
     let mut raised = None;
     let mut controls =
@@ -131,7 +161,13 @@ fn solve<T: Scalar>(
             wants_to_stop.map_err(|exception| raised = Some(exception)).unwrap_or(true)
         });
     }
-    let solution = solver.attempt(&b, controls)?;
+    if let Some(observer) = &stopping.observer {
+        controls = controls.observer(|x| {
+            Python::attach(|py| observer.call1(py, (Tensor::borrowing(x),)).map(drop))
+                .map_err(|exception| Error::Operator(exception.into()))
+        });
+    }
+    let solution = solver.attempt(&b, controls.last_iterate(stopping.last_iterate))?;
     if let Some(exception) = raised {
         return Err(Error::Operator(exception.into()));
     }

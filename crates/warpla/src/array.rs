@@ -157,6 +157,11 @@ impl<T: Element> Array<T> {
         Self { span: self.span, owner: self.owner.clone() }
     }
 
+    /// The elements on a device: shared if they are there already, and otherwise a copy.
+    pub(crate) fn on(&self, device: Device) -> Result<Self> {
+        self.share().into_device(device)
+    }
+
     /// The same bytes as another type of the same size.
     pub(crate) fn reinterpret<U: Element>(self) -> Array<U> {
         assert!(size_of::<T>() == size_of::<U>() && align_of::<T>() >= align_of::<U>());
@@ -407,5 +412,15 @@ impl<T: Element> Argument for Option<ViewMut<'_, T>> {
     }
     fn cuda_type() -> String {
         ViewMut::<T>::cuda_type()
+    }
+}
+
+impl<T: Element> Argument for Option<View<'_, T>> {
+    type Raw = In<T>;
+    fn raw(self) -> In<T> {
+        self.map_or(In(0, PhantomData), Argument::raw)
+    }
+    fn cuda_type() -> String {
+        View::<T>::cuda_type()
     }
 }

@@ -131,8 +131,8 @@ pub struct DeviceInfo {
 
 /// The CPU and every GPU, usable or not. With no GPU, the second line says what is missing.
 pub fn devices() -> Vec<DeviceInfo> {
-    let model = system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| "CPU".into());
-    let kilobytes = system_fact("/proc/meminfo", "MemTotal")
+    let model = cpu::system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| "CPU".into());
+    let kilobytes = cpu::system_fact("/proc/meminfo", "MemTotal")
         .and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
     let mut all = vec![DeviceInfo {
         device: "cpu".into(),
@@ -155,10 +155,4 @@ pub fn devices() -> Vec<DeviceInfo> {
         }),
     }
     all
-}
-
-fn system_fact(file: &str, key: &str) -> Option<String> {
-    let text = std::fs::read_to_string(file).ok()?;
-    let line = text.lines().find(|line| line.starts_with(key))?;
-    Some(line.split_once(':')?.1.trim().into())
 }

@@ -73,6 +73,16 @@ pub enum Error {
         bytes: usize,
     },
 
+    /// The factors of an ILU would outgrow their memory budget.
+    #[error("the factors would need more than the memory budget of {budget} bytes; {advice}")]
+    #[non_exhaustive]
+    TooMuchFill {
+        /// The budget in bytes.
+        budget: usize,
+        /// What to change.
+        advice: &'static str,
+    },
+
     /// A GPU was asked for and cannot be used. The text says what is missing and how to get it.
     #[error("{0}")]
     DeviceUnavailable(String),

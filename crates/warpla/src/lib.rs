@@ -54,5 +54,5 @@ pub use num_complex::{Complex32, Complex64};
 pub use operator::Operator;
 pub use precond::{Factors, Ilu, IluOptions, IluSummary, Jacobi, Ordering, Precision};
 pub use scalar::{Element, Index, Scalar};
-pub use solve::{Controls, Preconditioner, Report, Solution, SolveOptions, Solver, solve};
+pub use solve::{Attempt, Controls, Preconditioner, Report, Solution, SolveOptions, Solver, solve};
 pub use sparse::{CsrArrays, Properties, SparseMatrix};

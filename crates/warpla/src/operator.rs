@@ -67,6 +67,11 @@ pub(crate) trait FusedOperator<T: Scalar>: Send + Sync {
         vector::scale_and_add(b, -1.0, r)
     }
 
+    /// Its entries, if it is a diagonal matrix that a method may fold into its own passes.
+    fn diagonal(&self) -> Option<View<'_, T>> {
+        None
+    }
+
     /// Whether it only runs this library's own code, and so may be recorded or moved to a thread.
     fn is_native(&self) -> bool {
         true

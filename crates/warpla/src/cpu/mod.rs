@@ -6,12 +6,16 @@
 mod crew;
 mod memory;
 mod pool;
+mod system;
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub(crate) use memory::{prefetch, prefetch_ahead, zeros};
 pub(crate) use pool::{on_pool, threads};
+pub(crate) use system::{available_memory, system_fact};
 
 use crate::{Element, Result};
 
@@ -48,6 +52,35 @@ pub(crate) fn map<I: Send, R: Send>(
 /// [`map`] for tasks that return nothing.
 pub(crate) fn for_each<I: Send>(tasks: impl IntoIterator<Item = I>, work: impl Fn(I) + Sync) {
     map(tasks, work);
+}
+
+/// Runs tasks that each thread takes in rising order, with a workspace of its own. So a task may
+/// wait for an earlier one, which is always running or done.
+///
+/// The calling thread keeps calling `idle` while it waits for the last tasks.
+pub(crate) fn map_in_order<W, R: Send>(
+    count: usize,
+    workspace: impl Fn() -> W + Sync,
+    idle: impl Fn() + Sync,
+    work: impl Fn(&mut W, usize) -> R + Sync,
+) -> Vec<R> {
+    let (next, caller, busy) = (AtomicUsize::new(0), std::thread::current().id(), Arc::new(()));
+    let of_threads = map(0..threads().min(count), |_| {
+        // Unlike a count, this also falls when a task panics.
+        let (mut own, token) = (None, busy.clone());
+        let tasks = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        let run = |task| (task, work(own.get_or_insert_with(&workspace), task));
+        let results: Vec<_> = tasks.take_while(|&task| task < count).map(run).collect();
+        drop(token);
+        while std::thread::current().id() == caller && Arc::strong_count(&busy) > 1 {
+            idle();
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        results
+    });
+    let mut results: Vec<_> = of_threads.into_iter().flatten().collect();
+    results.sort_by_key(|&(task, _)| task);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Runs two jobs side by side.

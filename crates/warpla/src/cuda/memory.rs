@@ -29,6 +29,7 @@ pub(super) fn create_pool(hardware: &Hardware) -> Result<sys::CUmemoryPool> {
 pub(crate) struct Allocation {
     gpu: &'static Gpu,
     pub address: u64,
+    pub(super) bytes: usize,
 }
 
 impl Drop for Allocation {
@@ -44,6 +45,9 @@ impl Drop for Allocation {
 
 impl Gpu {
     pub fn allocate(&'static self, bytes: usize) -> Result<Allocation> {
+        if let Some(spare) = graph::is_recording(self).then(|| graph::reuse(bytes)).flatten() {
+            return Ok(spare);
+        }
         let _entered = self.enter()?;
         let out_of_memory =
             || Error::OutOfMemory { device: format!("cuda:{}", self.ordinal), bytes };
@@ -58,7 +62,7 @@ impl Gpu {
             return Err(out_of_memory());
         }
         check(status, "cuMemAllocFromPoolAsync")?;
-        Ok(Allocation { gpu: self, address })
+        Ok(Allocation { gpu: self, address, bytes })
     }
 
     /// Hands the pool's unused memory back to the driver, and the pinned memory too.

@@ -20,7 +20,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 
 use driver::{Entered, call};
 pub(crate) use driver::{Hardware, hardware};
-pub(crate) use graph::Graph;
+pub(crate) use graph::{Graph, Scratch};
 pub(crate) use lane::Lane;
 pub(crate) use launch::{Argument, BLOCK, Grid, In, Out, Source, WARP, source};
 pub(crate) use memory::Allocation;

@@ -84,6 +84,19 @@ template <typename Word> __device__ void store_shared_word(Word* address, Word v
   *static_cast<volatile Word*>(address) = value;
 }
 
+// For a loop that waits for another warp.
+__device__ inline void give_way() { __nanosleep(20); }
+
+// The next number of a queue that the grid's blocks share. Work that waits only for lower numbers
+// cannot deadlock, because each of those belongs to a block that is running.
+__device__ inline u32 take_ticket(u32* queue) {
+  __shared__ u32 ticket;
+  __syncthreads();
+  if (threadIdx.x == 0) ticket = atomicAdd(queue, 1u);
+  __syncthreads();
+  return ticket;
+}
+
 // Publishes this warp's writes and counts it in. True in the warp that makes `expected`, which then
 // sees the writes of all. The count goes back to zero.
 __device__ inline bool arrives_last(u32* count, u32 expected) {

@@ -6,6 +6,7 @@ enum Slot : u32 { RHO, ALPHA, OMEGA, BETA };
 // α = ρ / shadowᴴv
 template <typename W>
 __global__ void find_alpha(Sum<W> dot, W* scalars, Progress* progress) {
+  follow_previous_kernel();
   const W divisor = dot.take();
   if (threadIdx.x == 0)
     progress->proceed_if(is_usable(scalars[ALPHA] = over(scalars[RHO], divisor)));
@@ -17,6 +18,7 @@ __global__ void advance(u64 n, const Progress* progress, const Wide<T>* wide_len
                         const T* __restrict__ z, const T* __restrict__ image,
                         const T* __restrict__ shadow, T* __restrict__ d, T* __restrict__ r,
                         Sum<Wide<T>> dot, Sum<double> squared_norm) {
+  follow_previous_kernel();
   const T length(*wide_length);
   if (!progress->live) return;
   Wide<T> my_dot{};
@@ -35,6 +37,7 @@ __global__ void advance(u64 n, const Progress* progress, const Wide<T>* wide_len
 template <typename T>
 __global__ void dot_and_squared_norm(u64 n, const T* t, const T* s, Sum<Wide<T>> dot,
                                      Sum<double> squared_norm) {
+  follow_previous_kernel();
   Wide<T> my_dot{};
   double my_squares = 0;
 #pragma unroll 4
@@ -48,6 +51,7 @@ __global__ void dot_and_squared_norm(u64 n, const T* t, const T* s, Sum<Wide<T>>
 // ω = tᴴs / tᴴt
 template <typename W>
 __global__ void find_omega(Sum<W> dot, Sum<double> squared_norm, W* scalars) {
+  follow_previous_kernel();
   const W ts = dot.take();
   const W omega = scaled(ts, 1 / squared_norm.take());
   if (threadIdx.x == 0) scalars[OMEGA] = is_finite(omega) ? omega : W{};
@@ -56,6 +60,7 @@ __global__ void find_omega(Sum<W> dot, Sum<double> squared_norm, W* scalars) {
 // β = (shadowᴴr / ρ) (α / ω), and the step's record
 template <typename W>
 __global__ void find_beta(Sum<W> dot, Sum<double> squared_norm, W* scalars, Progress* progress) {
+  follow_previous_kernel();
   const W rho = dot.take();
   const double rr = squared_norm.take();
   if (threadIdx.x > 0 || !progress->live) return;
@@ -69,6 +74,7 @@ __global__ void find_beta(Sum<W> dot, Sum<double> squared_norm, W* scalars, Prog
 template <typename T>
 __global__ void update_direction(u64 n, const Wide<T>* scalars, const T* __restrict__ r,
                                  const T* __restrict__ v, T* __restrict__ p) {
+  follow_previous_kernel();
   const T omega(scalars[OMEGA]), beta(scalars[BETA]);
 #pragma unroll 4
   for (u64 i = global_thread(); i < n; i += grid_threads())

@@ -33,10 +33,10 @@ pub(super) struct BiCgStab<T: Scalar> {
 }
 
 impl<T: Scalar> Recurrence<T> for BiCgStab<T> {
-    fn start(&mut self, system: &System<T>, residual: View<T>, factor: f64) -> Result<()> {
+    fn start(&mut self, system: &System<T>, residual: View<T>) -> Result<()> {
         self.d.view_mut().set_bytes(0)?;
         for target in [&mut self.r, &mut self.shadow, &mut self.p] {
-            vector::scale(residual, factor, target.view_mut())?;
+            target.view_mut().copy_from(residual)?;
         }
         let mut rho = Sum::new(system.device)?;
         vector::dot(self.shadow.view(), self.r.view(), &mut rho)?;
@@ -85,7 +85,7 @@ impl<T: Scalar> BiCgStab<T> {
 
     fn find_alpha(&mut self, progress: &mut Array<Progress>) -> Result<()> {
         if let Some(gpu) = self.r.device().gpu() {
-            return gpu.launch(
+            return gpu.launch_early(
                 &KERNELS,
                 "find_alpha",
                 Grid::OneBlock,
@@ -106,7 +106,7 @@ impl<T: Scalar> BiCgStab<T> {
             let (length, dot) = (scalars.view().part(slot..slot + 1), measure.then_some(dot));
             let arguments =
                 (z.len() as u64, progress, length, &*z, image, &*shadow, d, r, dot, squared_norm);
-            return gpu.launch(&KERNELS, "advance", Grid::Resident(z.len()), arguments);
+            return gpu.launch_early(&KERNELS, "advance", Grid::Resident(z.len()), arguments);
         }
         let length: T = scalars.host()[slot].cast();
         let outputs = d.host_mut().chunks_mut(TASK).zip(r.host_mut().chunks_mut(TASK));
@@ -134,8 +134,8 @@ impl<T: Scalar> BiCgStab<T> {
         let Self { t, r: s, scalars, dot, squared_norm, .. } = self;
         if let Some(gpu) = t.device().gpu() {
             let arguments = (t.len() as u64, &*t, &*s, &mut *dot, &mut *squared_norm);
-            gpu.launch(&KERNELS, "dot_and_squared_norm", Grid::Resident(t.len()), arguments)?;
-            return gpu.launch(
+            gpu.launch_early(&KERNELS, "dot_and_squared_norm", Grid::Resident(t.len()), arguments)?;
+            return gpu.launch_early(
                 &KERNELS,
                 "find_omega",
                 Grid::OneBlock,
@@ -162,7 +162,7 @@ impl<T: Scalar> BiCgStab<T> {
     fn find_beta(&mut self, progress: &mut Array<Progress>) -> Result<()> {
         let Self { scalars, dot, squared_norm, .. } = self;
         if let Some(gpu) = scalars.device().gpu() {
-            return gpu.launch(
+            return gpu.launch_early(
                 &KERNELS,
                 "find_beta",
                 Grid::OneBlock,
@@ -184,7 +184,12 @@ impl<T: Scalar> BiCgStab<T> {
         let Self { p, r, v, scalars, .. } = self;
         if let Some(gpu) = r.device().gpu() {
             let arguments = (r.len() as u64, &*scalars, &*r, &*v, p);
-            return gpu.launch(&KERNELS, "update_direction", Grid::Resident(r.len()), arguments);
+            return gpu.launch_early(
+                &KERNELS,
+                "update_direction",
+                Grid::Resident(r.len()),
+                arguments,
+            );
         }
         let [omega, beta] = [OMEGA, BETA].map(|slot| scalars.host()[slot].cast::<T>());
         cpu::for_each(

@@ -4,7 +4,7 @@ use super::progress::{self, Progress, is_usable};
 use super::{Recurrence, System};
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
-use crate::primitives::{Sum, squared_norm_of_slice, vector};
+use crate::primitives::{Sum, squared_norm_of_slice, sum_of_pairs};
 use crate::scalar::Math;
 use crate::{Array, Result, Scalar, View, ViewMut};
 
@@ -28,9 +28,9 @@ pub(super) struct Cg<T: Scalar> {
 }
 
 impl<T: Scalar> Recurrence<T> for Cg<T> {
-    fn start(&mut self, system: &System<T>, residual: View<T>, factor: f64) -> Result<()> {
+    fn start(&mut self, system: &System<T>, residual: View<T>) -> Result<()> {
         self.d.view_mut().set_bytes(0)?;
-        vector::scale(residual, factor, self.r.view_mut())?;
+        self.r.view_mut().copy_from(residual)?;
         let (r, mut rz) = (self.r.view(), Sum::new(system.device)?);
         system.preconditioner.apply_and_dot(r, self.p.view_mut(), r, &mut rz)?;
         self.scalars.view_mut().part(RHO..RHO + 1).copy_from([rz.read()?][..].into())
@@ -40,11 +40,14 @@ impl<T: Scalar> Recurrence<T> for Cg<T> {
         let p = self.p.view();
         system.matrix.apply_and_dot(p, self.image.view_mut(), p, &mut self.pq)?; // q = A p
         self.find_alpha(progress)?; // α = ρ / pᴴq
-        self.update_residual(progress)?; // r -= α q
-        let r = self.r.view();
-        system.preconditioner.apply_and_dot(r, self.image.view_mut(), r, &mut self.rz)?; // z = M⁻¹ r
+        let diagonal = system.preconditioner.diagonal();
+        self.update_residual(diagonal, progress)?; // r -= α q
+        if diagonal.is_none() {
+            let r = self.r.view();
+            system.preconditioner.apply_and_dot(r, self.image.view_mut(), r, &mut self.rz)?; // z = M⁻¹ r
+        }
         self.find_beta(progress)?; // β = rᴴz / ρ
-        self.update_solution_and_direction(progress) // d += α p, p = z + β p
+        self.update_solution_and_direction(diagonal, progress) // d += α p, p = z + β p
     }
 
     fn correction(&mut self, _: usize, mut d: ViewMut<T>) -> Result<()> {
@@ -81,10 +84,15 @@ impl<T: Scalar> Cg<T> {
         Ok(())
     }
 
-    fn update_residual(&mut self, progress: &Array<Progress>) -> Result<()> {
-        let Self { r, image: q, scalars, rr, .. } = self;
+    /// With a diagonal preconditioner it also takes rᴴz.
+    fn update_residual(
+        &mut self,
+        diagonal: Option<View<T>>,
+        progress: &Array<Progress>,
+    ) -> Result<()> {
+        let Self { r, image: q, scalars, rr, rz, .. } = self;
         if let Some(gpu) = r.device().gpu() {
-            let arguments = (r.len() as u64, progress, &*scalars, &*q, r, rr);
+            let arguments = (r.len() as u64, progress, &*scalars, diagonal, &*q, r, rr, rz);
             return gpu.launch_early(
                 &KERNELS,
                 "update_residual",
@@ -94,14 +102,22 @@ impl<T: Scalar> Cg<T> {
         }
         if progress.host()[0].is_live() {
             let alpha: T = scalars.host()[ALPHA].cast();
-            rr.add(&cpu::map(
-                r.host_mut().chunks_mut(TASK).zip(q.host().chunks(TASK)),
+            let sums = cpu::map(
+                r.host_mut().chunks_mut(TASK).zip(q.host().chunks(TASK)).enumerate(),
                 #[inline(always)]
-                |(r, q)| {
+                |(task, (r, q))| {
                     r.iter_mut().zip(q).for_each(|(r, &q)| *r -= alpha * q);
-                    squared_norm_of_slice(r)
+                    let factors =
+                        diagonal.map_or(&[][..], |all| &all.host()[task * TASK..][..r.len()]);
+                    let rz = sum_of_pairs(&r[..factors.len()], factors, |r, factor| {
+                        r.widen().conj() * (factor * r).widen()
+                    });
+                    (squared_norm_of_slice(r), rz)
                 },
-            ));
+            );
+            let (squares, dots): (Vec<_>, Vec<_>) = sums.into_iter().unzip();
+            rr.add(&squares);
+            rz.add(&dots);
         }
         Ok(())
     }
@@ -125,10 +141,15 @@ impl<T: Scalar> Cg<T> {
         Ok(())
     }
 
-    fn update_solution_and_direction(&mut self, progress: &Array<Progress>) -> Result<()> {
-        let Self { d, p, image: z, scalars, .. } = self;
+    fn update_solution_and_direction(
+        &mut self,
+        diagonal: Option<View<T>>,
+        progress: &Array<Progress>,
+    ) -> Result<()> {
+        let Self { d, p, r, image, scalars, .. } = self;
+        let z = if diagonal.is_some() { &*r } else { &*image };
         if let Some(gpu) = z.device().gpu() {
-            let arguments = (z.len() as u64, progress, &*scalars, &*z, p, d);
+            let arguments = (z.len() as u64, progress, &*scalars, diagonal, z, p, d);
             return gpu.launch_early(
                 &KERNELS,
                 "update_solution_and_direction",
@@ -138,16 +159,20 @@ impl<T: Scalar> Cg<T> {
         }
         if progress.host()[0].is_live() {
             let [alpha, beta] = [ALPHA, BETA].map(|slot| scalars.host()[slot].cast::<T>());
+            let outputs = d.host_mut().chunks_mut(TASK).zip(p.host_mut().chunks_mut(TASK));
             cpu::for_each(
-                d.host_mut()
-                    .chunks_mut(TASK)
-                    .zip(p.host_mut().chunks_mut(TASK))
-                    .zip(z.host().chunks(TASK)),
+                outputs.zip(z.host().chunks(TASK)).enumerate(),
                 #[inline(always)]
-                |((d, p), z)| {
-                    for ((d, p), &z) in d.iter_mut().zip(p).zip(z) {
-                        *d += alpha * *p;
-                        *p = z + beta * *p;
+                |(task, ((d, p), z))| {
+                    let advance = |((d, p), z): ((&mut T, &mut T), T)| {
+                        (*d, *p) = (*d + alpha * *p, z + beta * *p)
+                    };
+                    let (outputs, z) = (d.iter_mut().zip(p), z.iter().copied());
+                    match diagonal.map(|all| &all.host()[task * TASK..]) {
+                        Some(factors) => outputs
+                            .zip(z.zip(factors).map(|(r, &factor)| factor * r))
+                            .for_each(advance),
+                        None => outputs.zip(z).for_each(advance),
                     }
                 },
             );

@@ -1,7 +1,7 @@
 //! Deciding when a solve is over. Only the true residual can declare convergence.
 
-use super::Stepper;
 use super::progress::Stop;
+use super::stepper::{Cycle, DIGIT, Stepper};
 use crate::error::require;
 use crate::named::named;
 use crate::primitives::vector;
@@ -46,12 +46,24 @@ named!(Reason, "reason", {
 /// Gets the iteration and the relative estimate, and returns true to stop.
 pub(crate) type Callback<'a> = dyn FnMut(usize, f64) -> bool + 'a;
 
+type Observer<'a, T> = dyn FnMut(Array<T>) -> Result<()> + 'a;
+
+pub(crate) struct Watchers<'a, T> {
+    pub callback: &'a mut Callback<'a>,
+    /// Gets the iterate after every step.
+    pub observer: Option<&'a mut Observer<'a, T>>,
+}
+
 pub(crate) struct Goal<'a, T> {
     pub b: View<'a, T>,
     pub b_norm: f64,
     /// The largest acceptable ‖b − A x‖.
     pub tolerance: f64,
     pub most_iterations: usize,
+    /// Gives up once this many steps have not gained a digit.
+    pub patience: Option<usize>,
+    /// Whether to end with the last finite iterate, and not with the best.
+    pub wants_last: bool,
 }
 
 pub(crate) struct Ending<T> {
@@ -61,6 +73,7 @@ pub(crate) struct Ending<T> {
     pub reason: Reason,
     /// Whether the estimate met the tolerance and rounding kept the true residual from following.
     pub limited_by_rounding: bool,
+    pub ran_out_of_patience: bool,
 }
 
 /// Improves `x0` (or zero) until the goal is met or cannot be.
@@ -71,19 +84,21 @@ pub(crate) fn iterate<T: Scalar>(
     goal: &Goal<T>,
     x0: Option<Array<T>>,
     history: &mut Vec<f64>,
-    callback: &mut Callback,
+    mut watchers: Watchers<T>,
 ) -> Result<Ending<T>> {
     let system = stepper.system.clone();
-    let (mut residual, mut spare) = (system.vector()?, system.vector()?);
+    let whole = system.reduction.as_ref().map_or(&*system.matrix, |reduction| reduction.whole());
+    let vector = || Array::unfilled(system.device, goal.b.len());
+    let (mut residual, mut spare) = (vector()?, vector()?);
     let measure = |x: &Array<T>, residual: &mut Array<T>| {
-        system.matrix.residual(goal.b, x.view(), residual.view_mut())?;
+        whole.residual(goal.b, x.view(), residual.view_mut())?;
         vector::norm(residual.view())
     };
     let (mut norm, mut x) = match x0.filter(|_| goal.b_norm > 0.0) {
         Some(x) => (measure(&x, &mut residual)?, x),
         None => {
             residual.view_mut().copy_from(goal.b)?;
-            (goal.b_norm, Array::zeros(system.device, system.size)?)
+            (goal.b_norm, Array::zeros(system.device, goal.b.len())?)
         }
     };
     require!(norm.is_finite(), "the residual of the starting guess x0 is NaN or infinite");
@@ -94,7 +109,9 @@ pub(crate) fn iterate<T: Scalar>(
     let mut watch = Watch { counted: norm, stalls: 0, misled: false };
     // An earlier iterate, for as long as it is better than the current one.
     let mut best: Option<(f64, Array<T>)> = None;
-    let mut failure = None;
+    // The residual norm and the step at which a digit was last gained.
+    let mut milestone = (norm, history.len());
+    let (mut failure, mut ran_out_of_patience) = (None, false);
     let reason = loop {
         let steps_left = goal.most_iterations.saturating_sub(history.len() - 1);
         match failure {
@@ -109,18 +126,24 @@ pub(crate) fn iterate<T: Scalar>(
         let margin = if watch.misled { 0.5 } else { 1.0 };
         let aim = (margin * goal.tolerance / scale).max(T::EPSILON / 4.0);
         let mut called_off = false;
-        let report = |estimates: &[f64]| {
+        let report = &mut |estimates: &[f64]| {
             history.extend(estimates.iter().map(|estimate| estimate * scale / goal.b_norm));
-            called_off = callback(history.len() - 1, history[history.len() - 1]);
+            called_off = (watchers.callback)(history.len() - 1, history[history.len() - 1]);
             called_off
         };
-        let stop = stepper.cycle(
-            (residual.view(), 1.0 / scale),
-            aim,
-            steps_left,
-            report,
-            spare.view_mut(),
-        )?;
+        let mut observe = watchers.observer.as_mut().map(|observer| {
+            |d: View<T>| {
+                let mut iterate = d.to_device(d.device())?;
+                vector::scale_and_add(x.view(), scale, iterate.view_mut())?;
+                observer(iterate)
+            }
+        });
+        let observe = observe.as_mut().map(|observe| observe as _);
+        let cycle =
+            Cycle { goal: aim, most_steps: steps_left, patience: goal.patience, report, observe };
+        vector::scale(residual.view(), 1.0 / scale, spare.view_mut())?;
+        std::mem::swap(&mut residual, &mut spare);
+        let stop = stepper.cycle(residual.view(), cycle, spare.view_mut())?;
 
         vector::scale_and_add(x.view(), scale, spare.view_mut())?;
         std::mem::swap(&mut x, &mut spare);
@@ -131,21 +154,27 @@ pub(crate) fn iterate<T: Scalar>(
         }
         match &best {
             Some((least, _)) if norm <= *least => best = None,
-            None if norm > before => {
-                best = Some((before, std::mem::replace(&mut spare, system.vector()?)))
+            None if norm > before && (norm.is_infinite() || !goal.wants_last) => {
+                best = Some((before, std::mem::replace(&mut spare, vector()?)))
             }
             _ => {}
         }
 
         let out_of_steps = stop == Stop::Running && history.len() > goal.most_iterations;
+        if norm < DIGIT * milestone.0 {
+            milestone = (norm, history.len());
+        }
+        ran_out_of_patience = goal
+            .patience
+            .is_some_and(|steps| stop == Stop::Stalled || history.len() > milestone.1 + steps);
         failure = match watch.judge(stop, before, norm) {
             _ if called_off => Some(Reason::Callback),
             _ if out_of_steps => Some(Reason::MaxIterations),
-            verdict => verdict,
+            verdict => verdict.or(ran_out_of_patience.then_some(Reason::Stagnation)),
         };
     };
     let (residual_norm, x) = best.unwrap_or((norm, x));
-    Ok(Ending { x, residual_norm, reason, limited_by_rounding: watch.misled })
+    Ok(Ending { x, residual_norm, reason, limited_by_rounding: watch.misled, ran_out_of_patience })
 }
 
 /// Judges each cycle by its true residual.

@@ -14,7 +14,7 @@ mod stepper;
 use std::sync::Arc;
 
 pub use driver::Reason;
-pub(crate) use driver::{Callback, Ending, Goal, iterate};
+pub(crate) use driver::{Callback, Goal, Watchers, iterate};
 use progress::Progress;
 pub(crate) use stepper::Stepper;
 
@@ -27,7 +27,8 @@ use crate::{Array, Device, Result, Scalar, View, ViewMut};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// CG for a Hermitian matrix with a positive diagonal. GMRES otherwise, or if CG fails.
+    /// CG for a Hermitian matrix with a positive diagonal, otherwise BiCGStab, and GMRES if those
+    /// fail. Only GMRES for a caller's own operator or preconditioner.
     #[default]
     Auto,
     /// Conjugate gradients, for Hermitian definite matrices and preconditioners.
@@ -47,6 +48,21 @@ pub(crate) struct System<T> {
     pub preconditioner: Arc<dyn FusedOperator<T>>,
     pub size: usize,
     pub device: Device,
+    /// If this stands in for a larger system.
+    pub reduction: Option<Arc<dyn Reduction<T>>>,
+}
+
+/// Ties a system to a larger one, whose other unknowns follow exactly from its own. The residuals
+/// of the two have the same norm.
+pub(crate) trait Reduction<T: Scalar>: Send + Sync {
+    /// The larger system's matrix.
+    fn whole(&self) -> &dyn FusedOperator<T>;
+
+    /// The right side that stands for `residual`.
+    fn reduce(&self, residual: View<T>, reduced: ViewMut<T>) -> Result<()>;
+
+    /// The correction for `residual`, given the one for its reduced form.
+    fn expand(&self, residual: View<T>, reduced: View<T>, correction: ViewMut<T>) -> Result<()>;
 }
 
 impl<T: Scalar> System<T> {
@@ -57,8 +73,8 @@ impl<T: Scalar> System<T> {
 
 /// A method's vectors and recurrences.
 trait Recurrence<T: Scalar>: Send {
-    /// Begins to solve A d = factor · residual.
-    fn start(&mut self, system: &System<T>, residual: View<T>, factor: f64) -> Result<()>;
+    /// Begins to solve A d = residual.
+    fn start(&mut self, system: &System<T>, residual: View<T>) -> Result<()>;
 
     /// Enqueues a step, which must change nothing that matters once `progress` has stopped.
     ///

@@ -7,7 +7,7 @@ struct Progress {
   static constexpr double DIVERGED_ABOVE = 1e30;
   enum Stop : u32 { RUNNING, REACHED, BREAKDOWN, DIVERGED, STALLED };
 
-  double goal, lowest;
+  double goal, lowest, gain;
   u64 patience, lowest_step, steps;
   Stop stop;
   u32 live;
@@ -24,7 +24,7 @@ struct Progress {
 
   __device__ void record(double estimate) {
     estimates[steps++ % RECENT] = estimate;
-    if (estimate < lowest) lowest = estimate, lowest_step = steps;
+    if (estimate < gain * lowest) lowest = estimate, lowest_step = steps;
     stop = estimate <= goal                 ? REACHED
            : !(estimate <= DIVERGED_ABOVE)  ? DIVERGED
            : steps - lowest_step > patience ? STALLED

@@ -33,6 +33,7 @@ pub(super) enum Stop {
 pub(super) struct Progress {
     goal: f64,
     lowest: f64,
+    gain: f64,
     patience: u64,
     lowest_step: u64,
     steps: u64,
@@ -45,8 +46,9 @@ pub(super) struct Progress {
 element!(Progress => "Progress");
 
 impl Progress {
-    pub fn new(goal: f64, patience: usize) -> Self {
-        Self { goal, lowest: f64::INFINITY, patience: patience as u64, ..Self::zeroed() }
+    /// It stalls unless the estimate falls below `gain` times its last such low in `patience` steps.
+    pub fn new(goal: f64, (gain, patience): (f64, usize)) -> Self {
+        Self { goal, gain, lowest: f64::INFINITY, patience: patience as u64, ..Self::zeroed() }
     }
 
     pub fn steps(&self) -> usize {
@@ -85,7 +87,7 @@ impl Progress {
     pub fn record(&mut self, estimate: f64) {
         self.estimates[self.steps() % RECENT] = estimate;
         self.steps += 1;
-        if estimate < self.lowest {
+        if estimate < self.gain * self.lowest {
             (self.lowest, self.lowest_step) = (estimate, self.steps);
         }
         self.stop = if estimate <= self.goal {

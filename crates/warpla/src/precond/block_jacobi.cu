@@ -14,6 +14,7 @@ __global__ void extract_blocks(Rows<T> a, u32 size, u64 elements, T* blocks) {
 template <typename T>
 __global__ void multiply_by_blocks(u32 n, u32 size, const T* inverses, const T* r, T* z,
                                    const T* weight, Sum<Wide<T>> sum) {
+  follow_previous_kernel();
   Wide<T> mine{};
   for (u64 row = global_thread(); row < n; row += grid_threads()) {
     const u32 first = u32(row) / size * size;

@@ -3,7 +3,7 @@
 use crate::batched::Batch;
 use crate::cuda::{Grid, Source, source};
 use crate::error::require;
-use crate::primitives::{Sum, dot_of_slices};
+use crate::primitives::{Sum, dot_of_slices, vector};
 use crate::scalar::Math;
 use crate::sparse::csr::{self, Csr};
 use crate::{Array, DeviceChoice, Error, Result, Scalar, View, ViewMut, cpu};
@@ -33,15 +33,21 @@ pub(super) fn invert<T: Scalar>(a: &Csr<T>, size: usize) -> Result<Array<T>> {
         cpu::fill_with(blocks.host_mut(), |element| {
             let (row, column) = (element / size / size * size + element % size, element / size);
             match row < a.rows() {
-                true => a.find(row, column).map_or(T::zero(), |entry| a.values[entry]),
+                true => a.at(row, column),
                 false => T::real((row == column).into()),
             }
         });
     }
+    invert_each(blocks, size)
+}
+
+pub(super) fn invert_each<T: Scalar>(mut blocks: Array<T>, size: usize) -> Result<Array<T>> {
+    let (device, count) = (blocks.device(), blocks.len() / (size * size));
     let mut statuses = Array::unfilled(device, count)?;
     let here = device.gpu().map_or(DeviceChoice::Cpu, |_| DeviceChoice::Auto);
     Batch::new(count, size).device(here).invert_in_place(blocks.view_mut(), statuses.view_mut())?;
-    match statuses.to_vec()?.iter().position(|&status| status != 0) {
+    // An inverse that does not exist is NaN.
+    match vector::first_non_finite(blocks.view())?.map(|element| element / (size * size)) {
         None => Ok(blocks),
         Some(block) => Err(Error::ZeroPivot {
             preconditioner: "Block Jacobi",
@@ -62,7 +68,12 @@ pub(super) fn multiply<T: Scalar>(
 ) -> Result<()> {
     if let Some(gpu) = inverses.device().gpu() {
         let arguments = (r.len() as u32, size as u32, inverses, r, z, weight, sum);
-        return gpu.launch(&KERNELS, "multiply_by_blocks", Grid::Resident(r.len()), arguments);
+        return gpu.launch_early(
+            &KERNELS,
+            "multiply_by_blocks",
+            Grid::Resident(r.len()),
+            arguments,
+        );
     }
     let (rows, wanted) = ((cpu::TASK / size).next_multiple_of(size), sum.is_some());
     let inputs = inverses.host().chunks(rows * size).zip(r.host().chunks(rows));

@@ -26,23 +26,40 @@ pub struct Jacobi<T> {
 impl<T: Scalar> Jacobi<T> {
     /// Inverts the diagonal, on the matrix's device.
     pub fn new(a: &SparseMatrix<T>) -> Result<Self> {
-        let a = a.csr()?;
-        Properties::of_system(&a)?;
-        Self::of_checked(&a)
+        Self::with_blocks(a, 1)
     }
 
     /// Inverts the dense blocks of this size along the diagonal. The last may be smaller.
     pub fn with_blocks(a: &SparseMatrix<T>, block_size: usize) -> Result<Self> {
-        if block_size == 1 {
-            return Self::new(a);
-        }
         let a = a.csr()?;
         Properties::of_system(&a)?;
-        let inverses = Arc::new(block_jacobi::invert(&a, block_size)?);
-        Ok(Self { inverses, rows: a.rows(), block_size })
+        Self::of_checked(&a, block_size)
     }
 
-    pub(crate) fn of_checked(a: &Csr<T>) -> Result<Self> {
+    /// For whole blocks, each column by column.
+    pub(crate) fn of_blocks(blocks: Array<T>, block_size: usize) -> Result<Self> {
+        let rows = blocks.len() / block_size;
+        Ok(Self {
+            inverses: Arc::new(block_jacobi::invert_each(blocks, block_size)?),
+            rows,
+            block_size,
+        })
+    }
+
+    /// Each block's inverse, column by column.
+    pub(crate) fn inverses(&self) -> &Array<T> {
+        &self.inverses
+    }
+
+    pub(crate) fn block_size(&self) -> usize {
+        self.block_size
+    }
+
+    pub(crate) fn of_checked(a: &Csr<T>, block_size: usize) -> Result<Self> {
+        if block_size != 1 {
+            let inverses = Arc::new(block_jacobi::invert(a, block_size)?);
+            return Ok(Self { inverses, rows: a.rows(), block_size });
+        }
         let mut inverses = Array::<T>::unfilled(a.device(), a.rows())?;
         if let Some(gpu) = a.device().gpu() {
             gpu.launch(
@@ -53,11 +70,10 @@ impl<T: Scalar> Jacobi<T> {
             )?;
         } else {
             let a = a.spans().host();
-            let diagonal = |row| a.find(row, row).map_or(T::zero(), |entry| a.values[entry]);
-            cpu::fill_with(inverses.host_mut(), |row| T::one().over(diagonal(row)));
+            cpu::fill_with(inverses.host_mut(), |row| T::one().over(a.at(row, row)));
         }
         match vector::first_non_finite(inverses.view())? {
-            None => Ok(Self { inverses: Arc::new(inverses), rows: a.rows(), block_size: 1 }),
+            None => Ok(Self { inverses: Arc::new(inverses), rows: a.rows(), block_size }),
             Some(row) => Err(Error::ZeroPivot {
                 preconditioner: "Jacobi",
                 row,
@@ -78,7 +94,12 @@ impl<T: Scalar> Jacobi<T> {
         }
         if let Some(gpu) = self.inverses.device().gpu() {
             let arguments = (r.len() as u64, &*self.inverses, r, z, weight, sum);
-            return gpu.launch(&KERNELS, "scale_by_diagonal", Grid::Resident(r.len()), arguments);
+            return gpu.launch_early(
+                &KERNELS,
+                "scale_by_diagonal",
+                Grid::Resident(r.len()),
+                arguments,
+            );
         }
         let inputs = self.inverses.host().chunks(TASK).zip(r.host().chunks(TASK));
         let wanted = sum.is_some();
@@ -110,6 +131,10 @@ impl<T: Scalar> FusedOperator<T> for Jacobi<T> {
         sum: &mut Sum<T::Wide>,
     ) -> Result<()> {
         self.scale(r, z, weight, Some(sum))
+    }
+
+    fn diagonal(&self) -> Option<View<'_, T>> {
+        (self.block_size == 1).then(|| self.inverses.view())
     }
 }
 

@@ -6,8 +6,8 @@ mod sum;
 pub(crate) mod vector;
 
 pub(crate) use scan::exclusive_scan;
-pub(crate) use sort::{bucket_starts, sort_by_key};
-pub(crate) use sum::{Sum, add_up, dot_of_slices, squared_norm_of_slice};
+pub(crate) use sort::{bucket_starts, group_by_label, sort_by_key};
+pub(crate) use sum::{Sum, add_up, dot_of_slices, squared_norm_of_slice, sum_of_pairs};
 
 use crate::cuda::Gpu;
 use crate::{Array, Result};

@@ -1,8 +1,8 @@
-//! A stable radix sort on the GPU.
+//! Stable sorts by small integer keys.
 
-use super::exclusive_scan;
+use super::{exclusive_scan, vector};
 use crate::cuda::{Gpu, Grid, Source, WARP, source};
-use crate::{Array, Element, Result};
+use crate::{Array, Element, Result, cpu};
 
 static KERNELS: Source = source!("sort.cu");
 
@@ -44,4 +44,25 @@ pub(crate) fn bucket_starts(
     let arguments = (sorted.len() as u64, sorted, limit as u32, &mut starts);
     gpu.launch(&KERNELS, "find_bucket_starts", Grid::Threads(limit + 1), arguments)?;
     Ok(starts)
+}
+
+/// The positions in order of their labels, which are below `count`. Also where each label starts
+/// in that order, and then the total.
+pub(crate) fn group_by_label(labels: &Array<u32>, count: usize) -> Result<(Array<u32>, Vec<u32>)> {
+    let device = labels.device();
+    if let Some(gpu) = device.gpu() {
+        let positions = vector::counting(device, labels.len())?;
+        let (sorted, order) = sort_by_key(gpu, labels.view().to_device(device)?, positions, count)?;
+        let starts = bucket_starts(gpu, &sorted, count)?.to_vec()?;
+        return Ok((order, starts.into_iter().map(|start| start as u32).collect()));
+    }
+    let mut starts = vec![0; count + 1];
+    labels.host().iter().for_each(|&label| starts[label as usize + 1] += 1);
+    (0..count).for_each(|label| starts[label + 1] += starts[label]);
+    let (mut next, mut order) = (starts.clone(), cpu::zeros::<u32>(labels.len())?);
+    for (position, &label) in (0..).zip(labels.host()) {
+        order[next[label as usize] as usize] = position;
+        next[label as usize] += 1;
+    }
+    Ok((order.into(), starts))
 }

@@ -73,7 +73,7 @@ pub(crate) fn add_up<W: Scalar>(terms: impl IntoIterator<Item = W>) -> W {
 
 /// The sum of `term(x[i], y[i])`, in an order that vectorises.
 #[inline(always)]
-pub(super) fn sum_of_pairs<T: Copy, W: Scalar>(x: &[T], y: &[T], term: impl Fn(T, T) -> W) -> W {
+pub(crate) fn sum_of_pairs<T: Copy, W: Scalar>(x: &[T], y: &[T], term: impl Fn(T, T) -> W) -> W {
     let (x, x_rest) = x.as_chunks::<ACCUMULATORS>();
     let (y, y_rest) = y.as_chunks::<ACCUMULATORS>();
     let mut sums = [W::zero(); ACCUMULATORS];

@@ -5,7 +5,7 @@ use super::{Sum, add_up, dot_of_slices, first_reported};
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
 use crate::scalar::Math;
-use crate::{Array, Element, Result, Scalar, View, ViewMut};
+use crate::{Array, Device, Element, Result, Scalar, View, ViewMut};
 
 static KERNELS: Source = source!("vector.cu");
 
@@ -155,6 +155,22 @@ pub(crate) fn convert<A: Element, B: Element>(
     let mut y = Array::unfilled(x.device(), x.len())?;
     gpu.launch(&KERNELS, "convert", Grid::Threads(x.len()), (x.len() as u64, x, &mut y))?;
     Ok(y)
+}
+
+/// One array after the other.
+pub(crate) fn joined<E: Element>(first: &Array<E>, second: &Array<E>) -> Result<Array<E>> {
+    let mut both = Array::unfilled(first.device(), first.len() + second.len())?;
+    let (mut front, mut back) = both.view_mut().split_at(first.len());
+    front.copy_from(first.view())?;
+    back.copy_from(second.view())?;
+    Ok(both)
+}
+
+/// The numbers below `len`.
+pub(crate) fn counting(device: Device, len: usize) -> Result<Array<u32>> {
+    let mut numbers = Array::unfilled(device, len)?;
+    count_up(numbers.view_mut())?;
+    Ok(numbers)
 }
 
 /// `y[i] = i`

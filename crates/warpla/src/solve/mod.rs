@@ -1,20 +1,27 @@
 //! The front door: picks a method and a preconditioner, and combines them.
 
+mod auto;
+mod climb;
 mod options;
+mod reduced;
 mod report;
 mod setup;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use auto::Rung;
+use options::Choice;
 pub use options::{Controls, Preconditioner, SolveOptions};
-pub use report::{Report, Solution};
-use setup::Setup;
+pub use report::{Attempt, Report, Solution};
+use setup::{Setup, Subject};
 
 use crate::error::require;
-use crate::krylov::{Callback, Ending, Goal, Stepper, iterate};
 use crate::primitives::vector;
-use crate::{Array, Device, Error, Method, Operator, Reason, Result, Scalar, SparseMatrix, View};
+use crate::sparse::csr::Csr;
+use crate::{
+    Array, Device, Error, Jacobi, Operator, Properties, Result, Scalar, SparseMatrix, View,
+};
 
 /// Solves A x = b with the default options, on the matrix's device.
 ///
@@ -36,50 +43,94 @@ pub fn solve<'a, T: Scalar>(a: &SparseMatrix<T>, b: impl Into<View<'a, T>>) -> R
 /// # Ok::<(), warpla::Error>(())
 /// ```
 pub struct Solver<T: Scalar> {
+    subject: Subject<T>,
+    options: SolveOptions<T>,
+    ladder: Vec<Rung<T>>,
+    /// The one that is set up.
+    rung: usize,
     setup: Setup<T>,
-    stepper: Stepper<T>,
-    method: Method,
-    may_change_method: bool,
-    restart: usize,
     setup_seconds: f64,
 }
 
 impl<T: Scalar> Solver<T> {
     /// Checks the matrix and builds the preconditioner, on the matrix's device.
     pub fn new(a: &SparseMatrix<T>, options: &SolveOptions<T>) -> Result<Self> {
-        Self::timed(options, || Setup::of_matrix(a, &options.preconditioner.0))
+        let (started, csr) = (Instant::now(), a.csr()?);
+        let properties = Properties::of_system(&csr)?;
+        Self::set_up(Subject::Matrix(a.clone(), properties), Some(csr), options, None, started)
     }
 
     /// A solver for your own operator, on its device. The automatic method is GMRES.
     pub fn from_operator(a: impl Operator<T> + 'static, options: &SolveOptions<T>) -> Result<Self> {
-        Self::timed(options, || Setup::of_operator(Arc::new(a), &options.preconditioner.0))
+        let (rows, columns) = a.shape();
+        require!(rows == columns, "the operator must be square, but it is {rows} x {columns}");
+        Self::set_up(Subject::Operator(Arc::new(a)), None, options, None, Instant::now())
     }
 
-    fn timed(options: &SolveOptions<T>, set_up: impl FnOnce() -> Result<Setup<T>>) -> Result<Self> {
-        let (started, restart) = (Instant::now(), options.restart);
-        require!(restart > 0, "restart must be at least 1");
-        let setup = set_up()?;
-        let method = match options.method {
-            Method::Auto if setup.suits_cg => Method::Cg,
-            Method::Auto => Method::Gmres,
-            named => named,
-        };
-        let stepper = Stepper::new(setup.system.clone(), method, restart)?;
-        setup.system.device.synchronize()?;
-        let may_change_method = options.method == Method::Auto;
+    /// Starts on the first rung, unless another is given with its preconditioner.
+    fn set_up(
+        subject: Subject<T>,
+        csr: Option<Csr<T>>,
+        options: &SolveOptions<T>,
+        resumed: Option<(usize, Choice<T>)>,
+        started: Instant,
+    ) -> Result<Self> {
+        require!(options.restart > 0, "restart must be at least 1");
+        let ladder = auto::ladder(options, &subject);
+        let (mut rung, preconditioner) = resumed.unwrap_or((0, ladder[0].preconditioner.clone()));
+        let mut setup =
+            Setup::new(&subject, csr, &Rung { preconditioner, ..ladder[rung] }, options.restart);
+        while matches!(
+            (&setup, &options.preconditioner.0),
+            (Err(Error::ZeroPivot { .. }), Choice::Auto)
+        ) && rung + 1 < ladder.len()
+        {
+            rung += 1;
+            setup = Setup::new(&subject, None, &ladder[rung], options.restart);
+        }
+        let setup = setup?;
+        setup.stepper.device().synchronize()?;
         Ok(Self {
+            subject,
+            options: options.clone(),
+            ladder,
+            rung,
             setup,
-            stepper,
-            method,
-            may_change_method,
-            restart,
             setup_seconds: started.elapsed().as_secs_f64(),
         })
     }
 
+    /// Takes new values on the same pattern, as in a Newton or time step.
+    ///
+    /// With `refactor` the preconditioner follows, unless it is your own operator. Without, it
+    /// stays as it is. After an error nothing has changed.
+    pub fn update(&mut self, a: &SparseMatrix<T>, refactor: bool) -> Result<()> {
+        let Subject::Matrix(old, before) = &self.subject else {
+            return Err(Error::InvalidInput(
+                "a solver for an operator has no values to update".into(),
+            ));
+        };
+        let (started, a) = (Instant::now(), a.to_device(self.device())?);
+        let csr = a.csr()?;
+        csr.require_pattern(old.shape().0, old.csr()?.pattern().fingerprint()?)?;
+        let properties = Properties::of_system(&csr)?;
+        let is_alike = properties.may_be_definite() == before.may_be_definite();
+        let built = match &self.setup.built {
+            Choice::BuiltIlu(ilu) if refactor => Choice::BuiltIlu(ilu.renewed(&csr, is_alike)?),
+            Choice::BuiltJacobi(jacobi) if refactor => Choice::BuiltJacobi(Jacobi::of_checked(
+                &csr.on(jacobi.device())?,
+                jacobi.block_size(),
+            )?),
+            kept => kept.clone(),
+        };
+        let subject = Subject::Matrix(a, properties);
+        *self = Self::set_up(subject, Some(csr), &self.options, Some((self.rung, built)), started)?;
+        Ok(())
+    }
+
     /// Where the work runs.
     pub fn device(&self) -> Device {
-        self.setup.system.device
+        self.setup.stepper.device()
     }
 
     /// Solves from zero to the default tolerance. Missing it is an error.
@@ -88,12 +139,14 @@ impl<T: Scalar> Solver<T> {
     }
 
     /// Iterates, and returns the best iterate whether or not it meets the tolerance.
+    ///
+    /// If `auto` has to move to a stronger method or preconditioner, later solves start with that.
     pub fn attempt<'a>(
         &mut self,
         b: impl Into<View<'a, T>>,
         mut controls: Controls<T>,
     ) -> Result<Solution<T>> {
-        let (started, given_b) = (Instant::now(), b.into());
+        let (started, setup_before, given_b) = (Instant::now(), self.setup_seconds, b.into());
         let (rtol, atol) = controls.tolerances()?;
         let b = self.admit(given_b, "b")?;
         let x0 = controls.x0.map(|x0| self.admit(x0, "x0")).transpose()?;
@@ -103,81 +156,41 @@ impl<T: Scalar> Solver<T> {
             "b is so large that its norm overflows: scale the system down"
         );
 
-        let (tolerance, most_iterations) =
-            (atol.max(rtol * b_norm), controls.most_iterations(b.len()));
-        let goal = Goal { b: b.view(), b_norm, tolerance, most_iterations };
-        let mut history = Vec::new();
-        let (ending, method) = self.iterate(&goal, x0, &mut history, &mut controls.callback)?;
-        let x = self.release(ending.x, b)?.into_device(given_b.device())?;
+        let climb = self.climb(b.view(), (b_norm, atol.max(rtol * b_norm)), x0, &mut controls)?;
+        let x = climb.x.into_device(given_b.device())?;
         self.device().synchronize()?;
-
-        let relative = |norm: f64| if b_norm > 0.0 { norm / b_norm } else { norm };
+        let last = *climb.path.last().expect("there is always an attempt");
         let report = Report {
-            reason: ending.reason,
-            iterations: history.len() - 1,
-            residual: relative(ending.residual_norm),
+            reason: last.reason,
+            iterations: climb.history.len() - 1,
+            residual: climb.residual,
             tolerance: if b_norm > 0.0 { rtol.max(atol / b_norm) } else { rtol },
-            history,
-            method,
-            preconditioner: self.setup.preconditioner,
-            ilu: self.setup.ilu,
+            history: climb.history,
+            method: last.method,
+            preconditioner: last.preconditioner,
+            ilu: last.ilu,
+            path: climb.path,
             device: self.device(),
             setup_seconds: self.setup_seconds,
-            solve_seconds: started.elapsed().as_secs_f64(),
-            limited_by_rounding: ending.limited_by_rounding,
+            solve_seconds: started.elapsed().as_secs_f64() - (self.setup_seconds - setup_before),
+            is_out_of_budget: climb.is_out_of_budget,
         };
         Ok(Solution { x, report })
     }
 
-    fn iterate(
-        &mut self,
-        goal: &Goal<T>,
-        x0: Option<Array<T>>,
-        history: &mut Vec<f64>,
-        callback: &mut Callback,
-    ) -> Result<(Ending<T>, Method)> {
-        let ending = iterate(&mut self.stepper, goal, x0, history, callback)?;
-
-        // A positive diagonal does not prove a matrix definite, so CG was only a guess.
-        let failed =
-            matches!(ending.reason, Reason::Breakdown | Reason::Divergence | Reason::Stagnation);
-        if failed
-            && !ending.limited_by_rounding
-            && self.may_change_method
-            && self.method == Method::Cg
-        {
-            match Stepper::new(self.setup.system.clone(), Method::Gmres, self.restart) {
-                Ok(mut gmres) => {
-                    return Ok((
-                        iterate(&mut gmres, goal, Some(ending.x), history, callback)?,
-                        Method::Gmres,
-                    ));
-                }
-                Err(Error::OutOfMemory { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok((ending, self.method))
-    }
-
-    /// Checks a caller's vector, and copies it to the solver's device and numbering.
+    /// Checks a caller's vector, and copies it to the solver's device.
     fn admit(&self, given: View<T>, what: &'static str) -> Result<Array<T>> {
-        let (len, size) = (given.len(), self.setup.system.size);
-        require!(len == size, "{what} has {len} elements, but the matrix has {size} rows");
+        let size = match &self.subject {
+            Subject::Matrix(a, _) => a.shape().0,
+            Subject::Operator(a) => a.shape().0,
+        };
+        require!(
+            given.len() == size,
+            "{what} has {} elements, but the matrix has {size} rows",
+            given.len()
+        );
         let copy = given.to_device(self.device())?;
-        if let Some(row) = vector::first_non_finite(copy.view())? {
-            return Err(Error::NotFinite { what, row, column: None });
-        }
-        match &self.setup.permutation {
-            Some(permutation) => vector::gather(copy.view(), permutation.old_of_new.view()),
-            None => Ok(copy),
-        }
-    }
-
-    /// Returns x to the caller's numbering, in `spare` if need be.
-    fn release(&self, x: Array<T>, mut spare: Array<T>) -> Result<Array<T>> {
-        let Some(permutation) = &self.setup.permutation else { return Ok(x) };
-        permutation.restore(x.view(), spare.view_mut())?;
-        Ok(spare)
+        vector::first_non_finite(copy.view())?
+            .map_or(Ok(copy), |row| Err(Error::NotFinite { what, row, column: None }))
     }
 }

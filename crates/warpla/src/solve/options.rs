@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crate::error::require;
 use crate::krylov::Callback;
-use crate::{Error, Ilu, IluOptions, Jacobi, Method, Operator, Result, Scalar, View};
+use crate::{Error, Ilu, IluOptions, IluSummary, Jacobi, Method, Operator, Result, Scalar, View};
 
 /// A preconditioner, to be built by the solver or already built.
 ///
-/// It parses from `auto`, `none`, `jacobi` and `ilu`.
+/// It parses from `auto`, `none`, `jacobi`, `ilu` and `ilut`.
 #[derive(Clone)]
 pub struct Preconditioner<T: Scalar>(pub(super) Choice<T>);
 
@@ -23,8 +23,14 @@ pub(super) enum Choice<T: Scalar> {
     Custom(Arc<dyn Operator<T>>),
 }
 
+impl<T: Scalar> Choice<T> {
+    pub fn summary(&self) -> Option<IluSummary> {
+        if let Self::BuiltIlu(ilu) = self { Some(ilu.summary()) } else { None }
+    }
+}
+
 impl<T: Scalar> Preconditioner<T> {
-    /// ILU(0) in the order that suits the device, or none for an [`Operator`].
+    /// ILU(0), and ever stronger ILUTs if that stalls. None for an [`Operator`].
     pub fn auto() -> Self {
         Self(Choice::Auto)
     }
@@ -39,7 +45,7 @@ impl<T: Scalar> Preconditioner<T> {
         Self(Choice::Jacobi)
     }
 
-    /// ILU(0).
+    /// Any of the ILU family.
     pub fn ilu(options: IluOptions) -> Self {
         Self(Choice::Ilu(options))
     }
@@ -71,8 +77,9 @@ impl<T: Scalar> std::str::FromStr for Preconditioner<T> {
             "none" => Ok(Self::none()),
             "jacobi" => Ok(Self::jacobi()),
             "ilu" => Ok(Self::ilu(IluOptions::new())),
+            "ilut" => Ok(Self::ilu(IluOptions::ilut())),
             _ => Err(Error::InvalidInput(format!(
-                "unknown preconditioner '{name}': choose from auto, none, jacobi, ilu"
+                "unknown preconditioner '{name}': choose from auto, none, jacobi, ilu, ilut"
             ))),
         }
     }
@@ -84,11 +91,17 @@ pub struct SolveOptions<T: Scalar> {
     pub(super) method: Method,
     pub(super) preconditioner: Preconditioner<T>,
     pub(super) restart: usize,
+    pub(super) memory_budget: Option<usize>,
 }
 
 impl<T: Scalar> Default for SolveOptions<T> {
     fn default() -> Self {
-        Self { method: Method::Auto, preconditioner: Preconditioner::auto(), restart: 30 }
+        Self {
+            method: Method::Auto,
+            preconditioner: Preconditioner::auto(),
+            restart: 30,
+            memory_budget: None,
+        }
     }
 }
 
@@ -112,6 +125,12 @@ impl<T: Scalar> SolveOptions<T> {
     pub fn restart(self, restart: usize) -> Self {
         Self { restart, ..self }
     }
+
+    /// Limits the bytes of the factors that the solver builds. `None` is
+    /// half of the available memory.
+    pub fn memory_budget(self, bytes: impl Into<Option<usize>>) -> Self {
+        Self { memory_budget: bytes.into(), ..self }
+    }
 }
 
 /// Where one solve starts and when it stops. It has converged at ‖b − A x‖ ≤ max(rtol ‖b‖, atol).
@@ -121,11 +140,23 @@ pub struct Controls<'a, T> {
     maxiter: Option<usize>,
     pub(super) x0: Option<View<'a, T>>,
     pub(super) callback: Box<Callback<'a>>,
+    pub(super) observer: Option<Box<Observer<'a, T>>>,
+    pub(super) wants_last: bool,
 }
+
+type Observer<'a, T> = dyn FnMut(View<T>) -> Result<()> + 'a;
 
 impl<T: Scalar> Default for Controls<'_, T> {
     fn default() -> Self {
-        Self { rtol: None, atol: 0.0, maxiter: None, x0: None, callback: Box::new(|_, _| false) }
+        Self {
+            rtol: None,
+            atol: 0.0,
+            maxiter: None,
+            x0: None,
+            callback: Box::new(|_, _| false),
+            observer: None,
+            wants_last: false,
+        }
     }
 }
 
@@ -145,7 +176,8 @@ impl<'a, T: Scalar> Controls<'a, T> {
         Self { atol, ..self }
     }
 
-    /// Limits the inner steps. `None` is ten times the rows, but from 1,000 to 100,000.
+    /// Limits the inner steps. `None` allows each method that is tried ten times the rows, but
+    /// from 1,000 to 100,000.
     pub fn maxiter(self, maxiter: impl Into<Option<usize>>) -> Self {
         Self { maxiter: maxiter.into(), ..self }
     }
@@ -161,6 +193,18 @@ impl<'a, T: Scalar> Controls<'a, T> {
         Self { callback: Box::new(callback), ..self }
     }
 
+    /// Sets a function that gets the iterate after every step, on the solver's device. That slows
+    /// the solve, and an error from it ends the solve.
+    pub fn observer(self, observer: impl FnMut(View<T>) -> Result<()> + 'a) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+
+    /// Sets whether a method that fails gives its last iterate instead of the one with the least
+    /// residual, as truncated Newton methods and smoothers need.
+    pub fn last_iterate(self, wants_last: bool) -> Self {
+        Self { wants_last, ..self }
+    }
+
     /// The relative and the absolute tolerance.
     pub(super) fn tolerances(&self) -> Result<(f64, f64)> {
         let rtol = self.rtol.unwrap_or(if T::EPSILON > f64::EPSILON { 1e-4 } else { 1e-8 });
@@ -173,7 +217,8 @@ impl<'a, T: Scalar> Controls<'a, T> {
         Ok((rtol, self.atol))
     }
 
-    pub(super) fn most_iterations(&self, rows: usize) -> usize {
-        self.maxiter.unwrap_or((10 * rows).clamp(1_000, 100_000))
+    /// The limit on all steps, for a method that starts after `done` of them.
+    pub(super) fn most_iterations(&self, rows: usize, done: usize) -> usize {
+        self.maxiter.unwrap_or(done + (10 * rows).clamp(1_000, 100_000))
     }
 }

@@ -45,17 +45,49 @@ pub struct Report {
     pub history: Vec<f64>,
     /// The method that took the last step. Never `Auto`.
     pub method: Method,
-    /// `none`, `jacobi`, `ilu` or `custom`.
+    /// Its preconditioner: `none`, `jacobi`, `ilu`, `ilut` or `custom`.
     pub preconditioner: &'static str,
     /// The factorisation's choices and repairs, if there is one.
     pub ilu: Option<IluSummary>,
+    /// All that was tried, in turn. Only `auto` tries more than one thing.
+    pub path: Vec<Attempt>,
     /// Where the work ran.
     pub device: Device,
     /// The solver's set-up, which several solves may share.
     pub setup_seconds: f64,
     /// This solve.
     pub solve_seconds: f64,
+    pub(super) is_out_of_budget: bool,
+}
+
+/// One method with one preconditioner, as part of a solve. It displays as a line of a report.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Never `Auto`.
+    pub method: Method,
+    /// As in [`Report`].
+    pub preconditioner: &'static str,
+    /// The factorisation's choices and repairs, if there is one.
+    pub ilu: Option<IluSummary>,
+    /// Its own steps.
+    pub iterations: usize,
+    /// The true relative residual that it reached.
+    pub residual: f64,
+    /// Why it ended.
+    pub reason: Reason,
     pub(super) limited_by_rounding: bool,
+}
+
+impl std::fmt::Display for Attempt {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { method, iterations, residual, reason, .. } = self;
+        let preconditioner = self.ilu.map_or(self.preconditioner.into(), |ilu| ilu.to_string());
+        write!(
+            formatter,
+            "{method} with {preconditioner}: {reason} at {residual:.1e} after {iterations} iterations"
+        )
+    }
 }
 
 impl Report {
@@ -67,19 +99,26 @@ impl Report {
     /// A sentence on what went wrong and what to try, unless the solve converged.
     pub fn failure(&self) -> Option<String> {
         let Self { reason, iterations, residual, tolerance, method, .. } = self;
+        let limited_by_rounding = self.path.last().is_some_and(|last| last.limited_by_rounding);
         let is_coloured = self.ilu.is_some_and(|ilu| ilu.ordering == Ordering::Multicolor);
-        let stronger = if is_coloured && !self.limited_by_rounding && *reason != Reason::Callback {
-            ". ILU is often stronger in natural order"
-        } else {
-            ""
+        let stronger = match reason {
+            Reason::Callback => "",
+            _ if self.is_out_of_budget => {
+                ". A stronger preconditioner would take too much memory or time"
+            }
+            _ if is_coloured && !limited_by_rounding => ". ILU is often stronger in natural order",
+            _ => "",
         };
+        let earlier = &self.path[..self.path.len().saturating_sub(1)];
+        let earlier: String =
+            earlier.iter().map(|attempt| format!("\n  before that, {attempt}")).collect();
         let (event, advice) = match reason {
             Reason::Converged => return None,
             Reason::Callback => ("was stopped by the callback", ""),
             Reason::MaxIterations => {
                 ("reached maxiter", "; raise maxiter, or change the preconditioner")
             }
-            Reason::Stagnation if self.limited_by_rounding => (
+            Reason::Stagnation if limited_by_rounding => (
                 "ended in stagnation",
                 "; rounding allows no better, so loosen the tolerance or use a wider type",
             ),
@@ -96,7 +135,7 @@ impl Report {
         };
         Some(format!(
             "{method} {event} after {iterations} iterations, at a relative residual of \
-             {residual:.2e} where {tolerance:.2e} was asked for{advice}{stronger}"
+             {residual:.2e} where {tolerance:.2e} was asked for{advice}{stronger}{earlier}"
         ))
     }
 }

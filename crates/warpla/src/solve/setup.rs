@@ -1,141 +1,191 @@
-//! Choosing and building the pieces of a solver.
+//! Building the pieces of one rung.
 
 use std::sync::Arc;
 
+use super::auto::{Rung, method_for};
 use super::options::Choice;
+use super::reduced;
 use crate::error::require;
-use crate::krylov::{Scaling, System};
+use crate::krylov::{Scaling, Stepper, System};
 use crate::operator::{Foreign, FusedOperator};
+use crate::precond::Purpose;
 use crate::primitives::vector;
+use crate::sparse::csr::Csr;
 use crate::sparse::{Permutation, Storage};
 use crate::{
-    Device, Error, Ilu, IluOptions, IluSummary, Jacobi, Operator, Properties, Result, Scalar,
-    SparseMatrix,
+    Array, Device, Error, Ilu, IluSummary, Jacobi, Method, Operator, Properties, Result, Scalar,
+    SparseMatrix, View,
 };
 
-/// A system in the numbering that is fastest to iterate in.
-pub(super) struct Setup<T> {
-    pub system: System<T>,
-    /// That numbering, unless it is the caller's.
-    pub permutation: Option<Arc<Permutation>>,
-    pub suits_cg: bool,
-    pub preconditioner: &'static str,
+/// What is solved with.
+pub(super) enum Subject<T> {
+    Matrix(SparseMatrix<T>, Properties),
+    Operator(Arc<dyn Operator<T>>),
+}
+
+/// A method that is ready to run, in the numbering that is fastest to iterate in.
+pub(super) struct Setup<T: Scalar> {
+    pub stepper: Stepper<T>,
+    pub method: Method,
+    /// The preconditioner as far as it was built.
+    pub built: Choice<T>,
     pub ilu: Option<IluSummary>,
+    /// That numbering, unless it is the caller's.
+    permutation: Option<Arc<Permutation>>,
 }
 
 impl<T: Scalar> Setup<T> {
-    pub fn of_matrix(a: &SparseMatrix<T>, choice: &Choice<T>) -> Result<Self> {
-        let (csr, device) = (a.csr()?, a.device());
-        let properties = Properties::of_system(&csr)?;
-        let ilu = |options| Ilu::of_checked(&csr, properties, options).map(Choice::BuiltIlu);
-        let built = match choice {
-            Choice::Auto => ilu(IluOptions::new())?,
-            Choice::Ilu(options) => ilu(*options)?,
-            Choice::Jacobi => Choice::BuiltJacobi(Jacobi::of_checked(&csr)?),
+    /// `csr` is the subject's, if it is at hand.
+    pub fn new(
+        subject: &Subject<T>,
+        csr: Option<Csr<T>>,
+        rung: &Rung<T>,
+        restart: usize,
+    ) -> Result<Self> {
+        match subject {
+            Subject::Matrix(a, properties) => {
+                Self::of_matrix(a, csr.map_or_else(|| a.csr(), Ok)?, *properties, rung, restart)
+            }
+            Subject::Operator(a) => {
+                let ((size, _), device, built) =
+                    (a.shape(), a.device(), rung.preconditioner.clone());
+                let (matrix, preconditioner) =
+                    (Arc::new(Foreign(a.clone())), in_callers_numbering(&built, size, device)?);
+                let system = System { matrix, preconditioner, size, device, reduction: None };
+                Self::with(system, rung.method, restart, built)
+            }
+        }
+    }
+
+    fn of_matrix(
+        a: &SparseMatrix<T>,
+        csr: Csr<T>,
+        properties: Properties,
+        rung: &Rung<T>,
+        restart: usize,
+    ) -> Result<Self> {
+        let (size, device, definite) = (csr.rows(), csr.device(), properties.may_be_definite());
+        let built = match &rung.preconditioner {
+            Choice::Ilu(options) => {
+                // Reducing can raise the residual, and GMRES is known never to.
+                if rung.method != Method::Gmres
+                    && options.is_plain_and_coloured(csr.nnz(), device)
+                    && let Some((system, block)) = reduced::system(a, &csr, properties)?
+                {
+                    let setup = Self::with(
+                        system,
+                        method_for(rung.method, definite),
+                        restart,
+                        Choice::Ilu(*options),
+                    )?;
+                    return Ok(Self {
+                        ilu: Some(IluSummary::of_two_colours(csr.nnz(), block, definite)),
+                        ..setup
+                    });
+                }
+                Choice::BuiltIlu(Ilu::of_checked(&csr, properties, *options, Purpose::OneMatrix)?)
+            }
+            Choice::Jacobi => Choice::BuiltJacobi(Jacobi::of_checked(&csr, 1)?),
             built => built.clone(),
         };
-        let mut described = Described::new(&built, csr.rows(), device)?;
 
-        if let Choice::None = built {
-            let scale = vector::power_of_two_near(vector::norm(csr.values.view())?);
-            if !(1e-100..1e100).contains(&scale) {
-                described.operator = Arc::new(Scaling(1.0 / scale));
+        let (mut permutation, mut preconditioner) =
+            (None, in_callers_numbering(&built, size, device)?);
+        match &built {
+            // Staying in the factors' numbering saves two permutations in every step.
+            Choice::BuiltIlu(ilu) if ilu.device() == device => {
+                (permutation, preconditioner) = ilu.renumbered()
             }
+            Choice::None => {
+                let scale = vector::power_of_two_near(vector::norm(csr.values.view())?);
+                if !(1e-100..1e100).contains(&scale) {
+                    preconditioner = Arc::new(Scaling(1.0 / scale));
+                }
+            }
+            _ => {}
         }
+        let renumbered =
+            permutation.as_ref().map(|order| order.renumber_matrix(&csr)).transpose()?;
+        drop(csr);
+        let matrix = renumbered
+            .map_or_else(|| a.prepared_storage(), |csr| Storage::prepared(&csr))?
+            .into_operator();
+        let method =
+            method_for(rung.method, definite && built.summary().is_none_or(|ilu| ilu.symmetric));
+        let system = System { matrix, preconditioner, size, device, reduction: None };
+        Ok(Self { permutation, ..Self::with(system, method, restart, built)? })
+    }
 
-        // Staying in the factors' numbering saves two permutations in every step.
-        let mut permutation = None;
-        if let Choice::BuiltIlu(ilu) = &built
-            && ilu.device() == device
-        {
-            (permutation, described.operator) = ilu.renumbered();
-        }
-        let matrix = match &permutation {
-            Some(permutation) => {
-                let renumbered = permutation.renumber_matrix(&csr)?;
-                drop(csr);
-                Storage::prepared(&renumbered)?
-            }
-            None => {
-                drop(csr);
-                a.prepared_storage()?
-            }
-        };
+    fn with(system: System<T>, method: Method, restart: usize, built: Choice<T>) -> Result<Self> {
         Ok(Self {
-            permutation,
-            ..described.with(
-                matrix.into_operator(),
-                a.shape().0,
-                device,
-                properties.may_be_definite(),
-            )
-        })
-    }
-
-    pub fn of_operator(a: Arc<dyn Operator<T>>, choice: &Choice<T>) -> Result<Self> {
-        let ((rows, columns), device) = (a.shape(), a.device());
-        require!(rows == columns, "the operator must be square, but it is {rows} x {columns}");
-        Ok(Described::new(choice, rows, device)?.with(Arc::new(Foreign(a)), rows, device, false))
-    }
-}
-
-/// A finished preconditioner, working in the caller's numbering.
-struct Described<T> {
-    operator: Arc<dyn FusedOperator<T>>,
-    name: &'static str,
-    hermitian: bool,
-    ilu: Option<IluSummary>,
-}
-
-impl<T: Scalar> Described<T> {
-    fn new(choice: &Choice<T>, size: usize, device: Device) -> Result<Self> {
-        let foreign = |operator: Arc<dyn Operator<T>>| -> Result<Arc<dyn FusedOperator<T>>> {
-            let (rows, columns) = operator.shape();
-            require!(
-                (rows, columns) == (size, size),
-                "the preconditioner is {rows} x {columns}, but the matrix is {size} x {size}"
-            );
-            Ok(Arc::new(Foreign(operator)))
-        };
-        let described = |operator, name, hermitian| Self { operator, name, hermitian, ilu: None };
-        Ok(match choice {
-            Choice::Auto | Choice::None => described(Arc::new(Scaling(1.0)), "none", true),
-            Choice::BuiltJacobi(jacobi)
-                if jacobi.device() == device && jacobi.shape().0 == size =>
-            {
-                described(Arc::new(jacobi.clone()), "jacobi", true)
-            }
-            Choice::BuiltJacobi(jacobi) => {
-                described(foreign(Arc::new(jacobi.clone()))?, "jacobi", true)
-            }
-            Choice::BuiltIlu(ilu) => Self {
-                ilu: Some(ilu.summary()),
-                ..described(foreign(Arc::new(ilu.clone()))?, "ilu", ilu.is_hermitian())
-            },
-            Choice::Custom(operator) => described(foreign(operator.clone())?, "custom", false),
-            Choice::Jacobi | Choice::Ilu(_) => {
-                return Err(Error::InvalidInput(
-                    "jacobi and ilu need a matrix's entries, which an operator does not show: \
-                     build the preconditioner from a matrix and pass it in"
-                        .into(),
-                ));
-            }
-        })
-    }
-
-    fn with(
-        self,
-        matrix: Arc<dyn FusedOperator<T>>,
-        size: usize,
-        device: Device,
-        definite: bool,
-    ) -> Setup<T> {
-        Setup {
-            system: System { matrix, preconditioner: self.operator, size, device },
+            stepper: Stepper::new(system, method, restart)?,
+            method,
+            ilu: built.summary(),
+            built,
             permutation: None,
-            suits_cg: definite && self.hermitian,
-            preconditioner: self.name,
-            ilu: self.ilu,
-        }
+        })
     }
+
+    /// `none`, `jacobi`, `ilu`, `ilut` or `custom`.
+    pub fn preconditioner_name(&self) -> &'static str {
+        self.ilu.map_or(
+            match self.built {
+                Choice::BuiltJacobi(_) => "jacobi",
+                Choice::Custom(_) => "custom",
+                _ => "none",
+            },
+            |ilu| ilu.name(),
+        )
+    }
+
+    /// The renumbering of vectors, apart from the stepper so that both can be used at once.
+    pub fn numbering(&self) -> Numbering {
+        Numbering(self.permutation.clone())
+    }
+}
+
+pub(super) struct Numbering(Option<Arc<Permutation>>);
+
+impl Numbering {
+    /// A copy of a caller's vector, to iterate with.
+    pub fn inward<T: Scalar>(&self, given: View<T>) -> Result<Array<T>> {
+        self.0.as_ref().map_or_else(
+            || given.to_device(given.device()),
+            |order| vector::gather(given, order.old_of_new.view()),
+        )
+    }
+
+    pub fn outward<T: Scalar>(&self, x: Array<T>) -> Result<Array<T>> {
+        let Some(order) = &self.0 else { return Ok(x) };
+        vector::gather(x.view(), order.new_of_old.view())
+    }
+}
+
+fn in_callers_numbering<T: Scalar>(
+    built: &Choice<T>,
+    size: usize,
+    device: Device,
+) -> Result<Arc<dyn FusedOperator<T>>> {
+    let operator: Arc<dyn Operator<T>> = match built {
+        Choice::Auto | Choice::None => return Ok(Arc::new(Scaling(1.0))),
+        Choice::BuiltJacobi(jacobi) if jacobi.device() == device && jacobi.shape().0 == size => {
+            return Ok(Arc::new(jacobi.clone()));
+        }
+        Choice::BuiltJacobi(jacobi) => Arc::new(jacobi.clone()),
+        Choice::BuiltIlu(ilu) => Arc::new(ilu.clone()),
+        Choice::Custom(operator) => operator.clone(),
+        Choice::Jacobi | Choice::Ilu(_) => {
+            return Err(Error::InvalidInput(
+                "jacobi, ilu and ilut need a matrix's entries, which an operator does not show: \
+                 build the preconditioner from a matrix and pass it in"
+                    .into(),
+            ));
+        }
+    };
+    let (rows, columns) = operator.shape();
+    require!(
+        (rows, columns) == (size, size),
+        "the preconditioner is {rows} x {columns}, but the matrix is {size} x {size}"
+    );
+    Ok(Arc::new(Foreign(operator)))
 }

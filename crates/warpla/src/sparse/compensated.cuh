@@ -16,8 +16,8 @@ struct Compensated {
     add(product, fma(a, b, -product));
   }
 
-  __device__ void add_up_warp() {
-    for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
+  __device__ void add_up_team(u32 team) {
+    for (u32 distance = team / 2; distance > 0; distance /= 2) {
       const double other_sum = from_lane(sum, lane() ^ distance);
       add(other_sum, from_lane(error, lane() ^ distance));
     }

@@ -10,12 +10,6 @@ __device__ inline u32 team_member() { return threadIdx.x % TEAM; }
 __device__ inline u32 team_lanes() { return ((1u << TEAM) - 1) << (lane() - team_member()); }
 __device__ inline void sync_team() { __syncwarp(team_lanes()); }
 
-__device__ inline double team_max(double value) {
-  for (u32 distance = TEAM / 2; distance > 0; distance /= 2)
-    value = larger(value, __shfl_sync(team_lanes(), value, lane() ^ distance));
-  return value;
-}
-
 constexpr u64 ABSENT = ~0ull;
 
 // The position of `column` among the sorted columns in [begin, end), or ABSENT.
@@ -23,6 +17,13 @@ __device__ inline u64 find_column(const u32* columns, u64 begin, u64 end, u32 co
   const u64 entry = lower_bound(columns, begin, end, column);
   return entry < end && columns[entry] == column ? entry : ABSENT;
 }
+
+// Mirrors pattern.rs.
+struct Pattern {
+  const u64* offsets;
+  const u32* columns;
+  u32 rows;
+};
 
 template <typename T> struct Rows {
   const u64* begins;
@@ -36,5 +37,10 @@ template <typename T> struct Rows {
   __device__ u64 end(u32 row) const { return ends[row]; }
   __device__ u64 find(u32 row, u32 column) const {
     return find_column(columns, begin(row), end(row), column);
+  }
+  // Zero where nothing is stored.
+  __device__ T at(u32 row, u32 column) const {
+    const u64 entry = find(row, column);
+    return entry == ABSENT ? T{} : values[entry];
   }
 };

@@ -53,6 +53,11 @@ impl<T: Scalar> Csr<T> {
         })
     }
 
+    /// Shares the arrays if they are on that device already.
+    pub fn on(&self, device: Device) -> Result<Self> {
+        if self.device() == device { Ok(self.share()) } else { self.to_device(device) }
+    }
+
     /// Every row, whole.
     pub fn spans(&self) -> RowSpans<'_, T> {
         let offsets = self.offsets.view();
@@ -133,6 +138,15 @@ impl<'a, T> HostRows<'a, T> {
     pub fn find(&self, row: usize, column: usize) -> Option<usize> {
         let span = self.span(row);
         Some(span.start + self.columns[span].binary_search(&(column as u32)).ok()?)
+    }
+
+    /// The value at (row, column), which is zero if none is stored.
+    #[inline(always)]
+    pub fn at(&self, row: usize, column: usize) -> T
+    where
+        T: Scalar,
+    {
+        self.find(row, column).map_or(T::zero(), |entry| self.values[entry])
     }
 }
 

@@ -5,6 +5,7 @@ mod blend;
 mod compensated;
 pub(crate) mod csr;
 mod indices;
+pub(crate) mod pattern;
 mod permute;
 mod plain;
 mod properties;
@@ -17,6 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use assemble::{Assembled, EntryOrder, Major};
 use blend::Blend;
 use csr::Csr;
+pub(crate) use pattern::Pattern;
 pub(crate) use permute::Permutation;
 use plain::Plain;
 pub use properties::Properties;
@@ -273,6 +275,11 @@ impl<T: Scalar> SparseMatrix<T> {
     /// Its arrays may be shared with this matrix, and must not be written.
     pub(crate) fn csr(&self) -> Result<Csr<T>> {
         either_form!(&self.storage, matrix => matrix.to_csr())
+    }
+
+    /// For an operator that is seldom applied, and so not worth preparing. `csr` is this matrix's.
+    pub(crate) fn storage_at_hand(&self, csr: &Csr<T>) -> Result<Storage<T>> {
+        Ok(if self.is_prepared { self.storage.clone() } else { Self::plain(csr.share())?.storage })
     }
 
     pub(crate) fn prepared_storage(&self) -> Result<Storage<T>> {

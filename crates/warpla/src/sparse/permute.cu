@@ -1,4 +1,4 @@
-// P A Pᵀ with sorted rows.
+// P A Pᵀ with sorted rows. For a bare pattern, the values are null.
 #include "csr.cuh"
 
 // A team sorts a row up to this length as it moves it. A block sorts longer ones afterwards.
@@ -19,19 +19,19 @@ __global__ void measure_rows(u32 n, const u64* offsets, const u32* old_of_new, u
 
 // An entry's place in its new row is the number of smaller columns there.
 template <typename T>
-__global__ void move_rows(Rows<T> a, const u32* old_of_new, const u32* new_of_old,
+__global__ void move_rows(Pattern a, const T* given, const u32* old_of_new, const u32* new_of_old,
                           const u64* offsets, u32* columns, T* values) {
   __shared__ u32 of_team[BLOCK / TEAM][LONGEST_RANKED + TEAM];  // padded against bank conflicts
   u32* renumbered = of_team[threadIdx.x / TEAM];
   const u64 row = team_index();
-  if (row >= a.count) return;
-  const u64 from = a.begin(old_of_new[row]), to = offsets[row];
+  if (row >= a.rows) return;
+  const u64 from = a.offsets[old_of_new[row]], to = offsets[row];
   const u32 length = u32(offsets[row + 1] - to);
 
   if (length > LONGEST_RANKED) {
     for (u32 k = team_member(); k < length; k += TEAM) {
       columns[to + k] = new_of_old[a.columns[from + k]];
-      values[to + k] = a.values[from + k];
+      if (values) values[to + k] = given[from + k];
     }
     return;
   }
@@ -39,29 +39,28 @@ __global__ void move_rows(Rows<T> a, const u32* old_of_new, const u32* new_of_ol
     renumbered[k] = new_of_old[a.columns[from + k]];
   sync_team();
   for (u32 k = team_member(); k < length; k += TEAM) {
-    const T value = a.values[from + k];
+    const T value = values ? given[from + k] : T{};
     u32 rank = 0;
     for (u32 other = 0; other < length; ++other) rank += renumbered[other] < renumbered[k];
     columns[to + rank] = renumbered[k];
-    values[to + rank] = value;
+    if (values) values[to + rank] = value;
   }
 }
 
 // A bitonic sort in place. Every exchange ascends, so absent partners count as infinite.
 template <typename T>
 __global__ void sort_long_rows(const u32* long_count, const u32* long_rows, const u64* offsets,
-                               u32* all_columns, T* all_values) {
+                               u32* all_columns, T* values) {
   for (u32 item = blockIdx.x; item < *long_count; item += gridDim.x) {
     const u64 first = offsets[long_rows[item]], length = offsets[long_rows[item] + 1] - first;
     u32* columns = all_columns + first;
-    T* values = all_values + first;
     for (u64 size = 2; size < 2 * length; size *= 2)
       for (u64 distance = size / 2; distance > 0; distance /= 2) {
         for (u64 i = threadIdx.x; i < length; i += BLOCK) {
           const u64 partner = distance == size / 2 ? i ^ (size - 1) : i ^ distance;
           if (i < partner && partner < length && columns[partner] < columns[i]) {
             exchange(columns[i], columns[partner]);
-            exchange(values[i], values[partner]);
+            if (values) exchange(values[first + i], values[first + partner]);
           }
         }
         __syncthreads();

@@ -1,5 +1,6 @@
 //! Renumbering the rows and columns of a square matrix alike.
 
+use super::Pattern;
 use super::csr::{Csr, HEADER, ROWS_PER_TASK, TEAM};
 use crate::cuda::{BLOCK, Gpu, Grid, Source, source};
 use crate::primitives::{exclusive_scan, vector};
@@ -43,15 +44,24 @@ impl Permutation {
 
     /// P A Pᵀ
     pub fn renumber_matrix<T: Scalar>(&self, a: &Csr<T>) -> Result<Csr<T>> {
-        let mut renumbered = Csr {
-            shape: a.shape,
+        let mut values = Array::unfilled(a.device(), a.nnz())?;
+        let pattern =
+            self.move_entries(&a.pattern(), Some((a.values.view(), values.view_mut())))?;
+        Ok(pattern.with_values(values))
+    }
+
+    pub fn renumber_pattern(&self, a: &Pattern) -> Result<Pattern> {
+        self.move_entries::<f32>(a, None)
+    }
+
+    fn move_entries<T: Scalar>(&self, a: &Pattern, values: Values<T>) -> Result<Pattern> {
+        let mut renumbered = Pattern {
             offsets: Array::zeros(a.device(), a.rows() + 1)?,
             columns: Array::unfilled(a.device(), a.nnz())?,
-            values: Array::unfilled(a.device(), a.nnz())?,
         };
         match a.device().gpu() {
-            Some(gpu) => self.fill_on_gpu(gpu, a, &mut renumbered)?,
-            None => self.fill_on_cpu(a, &mut renumbered)?,
+            Some(gpu) => self.fill_on_gpu(gpu, a, &mut renumbered, values)?,
+            None => self.fill_on_cpu(a, &mut renumbered, values)?,
         }
         Ok(renumbered)
     }
@@ -59,11 +69,11 @@ impl Permutation {
     fn fill_on_gpu<T: Scalar>(
         &self,
         gpu: &'static Gpu,
-        a: &Csr<T>,
-        target: &mut Csr<T>,
+        a: &Pattern,
+        Pattern { offsets, columns }: &mut Pattern,
+        values: Values<T>,
     ) -> Result<()> {
         let (n, Self { old_of_new, new_of_old }) = (a.rows(), self);
-        let Csr { offsets, columns, values, .. } = target;
         let mut long_rows = Array::<u32>::unfilled(gpu.into(), n)?;
         let mut long_count = Array::<u32>::zeros(gpu.into(), 1)?;
         let arguments =
@@ -71,41 +81,56 @@ impl Permutation {
         gpu.launch(&KERNELS, "measure_rows", Grid::Threads(n), arguments)?;
         exclusive_scan(offsets.view_mut())?;
 
-        let arguments = (a.spans(), old_of_new, new_of_old, &*offsets, &mut *columns, &mut *values);
+        let (given, mut values) = values.unzip();
+        let moved = values.as_mut().map(ViewMut::view_mut);
+        let arguments = (a, given, old_of_new, new_of_old, &*offsets, &mut *columns, moved);
         gpu.launch(&KERNELS, "move_rows", Grid::Threads(n * TEAM), arguments)?;
         let arguments = (&long_count, &long_rows, &*offsets, columns, values);
         gpu.launch(&KERNELS, "sort_long_rows", Grid::Resident(n * BLOCK), arguments)
     }
 
-    fn fill_on_cpu<T: Scalar>(&self, a: &Csr<T>, target: &mut Csr<T>) -> Result<()> {
+    fn fill_on_cpu<T: Scalar>(
+        &self,
+        a: &Pattern,
+        target: &mut Pattern,
+        values: Values<T>,
+    ) -> Result<()> {
         let (a, old_of_new, new_of_old) =
-            (a.spans().host(), self.old_of_new.host(), self.new_of_old.host());
+            (a.host(), self.old_of_new.host(), self.new_of_old.host());
         let lengths = &mut target.offsets.host_mut()[..a.rows()];
-        cpu::fill_with(lengths, |row| a.span(old_of_new[row] as usize).len() as u64);
+        cpu::fill_with(lengths, |row| a.row(old_of_new[row] as usize).len() as u64);
         exclusive_scan(target.offsets.view_mut())?;
 
-        let offsets = target.offsets.host();
-        let (mut columns, mut values) = (target.columns.host_mut(), target.values.host_mut());
+        let (offsets, mut columns) = (target.offsets.host(), target.columns.host_mut());
+        let (given, mut values) =
+            values.map(|(given, moved)| (given.host(), moved.host())).unwrap_or_default();
         let tasks = cpu::ranges(0..a.rows(), ROWS_PER_TASK).map(|rows| {
             let len = (offsets[rows.end] - offsets[rows.start]) as usize;
-            (&old_of_new[rows], cpu::take(&mut columns, len), cpu::take(&mut values, len))
+            let values = cpu::take(&mut values, len.min(given.len()));
+            (&old_of_new[rows], cpu::take(&mut columns, len), values)
         });
         cpu::for_each(tasks, |(old_rows, columns, values)| {
-            let mut slots = columns.iter_mut().zip(values);
+            let (mut columns, mut values) = (columns.iter_mut(), values.iter_mut());
             // The new column in the high half and the entry in the low half, to sort as one word.
             let mut keys = Vec::<u64>::new();
             for &old in old_rows {
-                let (old_columns, old_values) = a.row(old as usize);
                 let key =
                     |(entry, &old): (u64, &u32)| u64::from(new_of_old[old as usize]) << 32 | entry;
                 keys.clear();
-                keys.extend((0..).zip(old_columns).map(key));
+                keys.extend((0..).zip(a.row(old as usize)).map(key));
                 keys.sort_unstable();
-                for (&key, (column, value)) in keys.iter().zip(&mut slots) {
-                    (*column, *value) = ((key >> 32) as u32, old_values[key as u32 as usize]);
+                keys.iter()
+                    .zip(&mut columns)
+                    .for_each(|(key, column)| *column = (key >> 32) as u32);
+                let first = a.offsets[old as usize] as usize;
+                for (&key, value) in keys.iter().zip(&mut values) {
+                    *value = given[first + key as u32 as usize];
                 }
             }
         });
         Ok(())
     }
 }
+
+/// The values to move along with the columns, if any, and where to.
+type Values<'a, T> = Option<(View<'a, T>, ViewMut<'a, T>)>;

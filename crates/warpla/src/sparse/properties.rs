@@ -18,6 +18,13 @@ const NOT_HERMITIAN: u32 = 2;
 const MISSING_DIAGONAL: u32 = 4;
 const NON_POSITIVE_DIAGONAL: u32 = 8;
 const NOT_FINITE: u32 = 16;
+const OUTWEIGHED_DIAGONAL: u32 = 32;
+const TINY_DIAGONAL: u32 = 64;
+
+/// A diagonal is outweighed where |aᵢⱼ aⱼᵢ| is above this squared times |aᵢᵢ aⱼⱼ|, which no scaling
+/// changes. It is tiny below this share of another entry in its row. Both mirror `properties.cu`.
+const OUTWEIGHING: f64 = 10.0;
+const TINY: f64 = 1e-8;
 
 /// Facts about a matrix. All but `finite` are false unless it is square.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +40,8 @@ pub struct Properties {
     pub full_diagonal: bool,
     /// Every diagonal entry has a positive real part.
     pub positive_diagonal: bool,
+    /// Some diagonal entry would make a poor pivot.
+    pub(crate) weak_diagonal: bool,
 }
 
 impl Properties {
@@ -60,6 +69,9 @@ impl Properties {
             hermitian: flaws & NOT_HERMITIAN == 0,
             full_diagonal: flaws & MISSING_DIAGONAL == 0,
             positive_diagonal: flaws & (MISSING_DIAGONAL | NON_POSITIVE_DIAGONAL) == 0,
+            // In a definite matrix, a tiny diagonal entry is only a matter of scaling.
+            weak_diagonal: flaws & OUTWEIGHED_DIAGONAL != 0
+                || flaws & TINY_DIAGONAL != 0 && flaws & NOT_HERMITIAN != 0,
         })
     }
 
@@ -79,23 +91,29 @@ impl Properties {
 
     /// Whether it passes the cheap tests for being positive definite.
     pub(crate) fn may_be_definite(self) -> bool {
-        self.hermitian && self.positive_diagonal
+        self.hermitian && self.positive_diagonal && !self.weak_diagonal
     }
 }
 
 fn flaws_of_row<T: Scalar>(a: HostRows<T>, row: usize, tolerance: f64) -> u32 {
     let flag = |condition, flaw| if condition { flaw } else { 0 };
-    let mut flaws = match a.find(row, row) {
-        Some(entry) => flag(a.values[entry].re() <= 0.0, NON_POSITIVE_DIAGONAL),
-        None => MISSING_DIAGONAL,
-    };
-    let (columns, values) = a.row(row);
+    let at = |row, column| a.find(row, column).map(|entry| a.values[entry]);
+    let size_at = |row, column| at(row, column).map_or(0.0, T::magnitude);
+    let mut flaws = at(row, row)
+        .map_or(MISSING_DIAGONAL, |diagonal| flag(diagonal.re() <= 0.0, NON_POSITIVE_DIAGONAL));
+    let ((columns, values), diagonal) = (a.row(row), size_at(row, row));
     for (&column, &value) in columns.iter().zip(values) {
-        let mirror = a.find(column as usize, row).map(|entry| a.values[entry]);
+        let (column, size) = (column as usize, value.magnitude());
+        let mirror = at(column, row);
         let gap = (value - mirror.unwrap_or(T::zero()).conj()).magnitude();
         flaws |= flag(mirror.is_none(), UNSYMMETRIC_PATTERN)
-            | flag(gap > tolerance * value.magnitude(), NOT_HERMITIAN)
+            | flag(gap > tolerance * size, NOT_HERMITIAN)
             | flag(!value.is_finite(), NOT_FINITE | NOT_HERMITIAN);
+        if size > OUTWEIGHING * diagonal {
+            let other = OUTWEIGHING.powi(2) * (diagonal / size) * size_at(column, column);
+            flaws |= flag(size_at(column, row) > other, OUTWEIGHED_DIAGONAL)
+                | flag(diagonal < TINY * size, TINY_DIAGONAL);
+        }
     }
     flaws
 }

@@ -43,7 +43,7 @@ impl<T: Scalar> Storage<T> {
         })
     }
 
-    /// For a prepared matrix.
+    /// For a matrix with narrow columns, as a prepared one has.
     pub fn into_operator(self) -> Arc<dyn FusedOperator<T>> {
         either_form!(self, matrix => matrix)
     }

@@ -69,6 +69,7 @@ struct double2 {
   double x, y;
 };
 
+template <typename T> T __ldg(const T* address) { return *address; }
 template <typename T> T __ldcs(const T* address) {
   T value;
   __builtin_memcpy(&value, address, sizeof(T));
@@ -78,6 +79,8 @@ template <typename T> T __ldcs(const T* address) {
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline int __double2hiint(double x) { return __builtin_bit_cast(long long, x) >> 32; }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline double __dmul_rn(double a, double b) { return a * b; }
 
 inline void __threadfence() {}
@@ -90,6 +93,8 @@ inline bool __syncthreads_and(bool condition) {
   return __syncthreads(), result;
 }
 inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
+
+inline void __nanosleep(unsigned) { __syncwarp(1u << threadIdx.x % 32); }
 
 template <typename T> T __shfl_sync(unsigned mask, T value, unsigned source) {
   if (!(mask >> source % 32 & 1)) __builtin_trap();

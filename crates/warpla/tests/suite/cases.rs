@@ -25,7 +25,7 @@ fn all_options() -> impl Iterator<Item = SolveOptions<f64>> {
                 .method(method)
                 .preconditioner(name.parse::<Preconditioner<_>>().unwrap())
         };
-        ["none", "jacobi", "ilu"].map(options)
+        ["none", "jacobi", "ilu", "ilut", "auto"].map(options)
     })
 }
 
@@ -44,13 +44,11 @@ fn parabola() -> Vec<f64> {
 #[test]
 fn a_missing_diagonal_is_added() {
     for device in devices() {
-        let solution = warpla::solve(
-            &Entries::from_rows(&[[ONE, ONE], [ONE, None]]).on(device),
-            &vec![3., 1.],
-        )
-        .unwrap();
+        let a = Entries::from_rows(&[[ONE, ONE], [ONE, None]]).on(device);
+        let solution = warpla::solve(&a, &vec![3., 1.]).unwrap();
         assert_close(&solution.x.to_vec().unwrap(), &[1., 2.], 1e-12);
-        assert_eq!(solution.report.ilu.map(|ilu| (ilu.nnz, ilu.added_diagonals)), Some((4, 1)));
+        let summary = Ilu::new(&a, textbook()).unwrap().summary();
+        assert_eq!((summary.nnz, summary.added_diagonals), (4, 1));
     }
 }
 
@@ -71,12 +69,9 @@ fn a_zero_pivot_is_shifted_or_named() {
                 .preconditioner(Preconditioner::ilu(IluOptions::new().ordering(ordering)));
             let solution = Solver::new(&a, &options).unwrap().solve(&b).unwrap();
             assert_close(&solution.x.to_vec().unwrap(), &x, 1e-7);
-            assert!(
-                solution
-                    .report
-                    .ilu
-                    .is_some_and(|ilu| ilu.shifted_pivots > 0 || ilu.diagonal_shift > 0.0)
-            );
+            assert!(solution.report.ilu.is_some_and(|ilu| ilu.shifted_pivots + ilu.matched_rows
+                > 0
+                || ilu.diagonal_shift > 0.0));
         }
         assert!(
             matches!(Ilu::new(&a, textbook()), Err(Error::ZeroPivot { row, .. }) if row == pivot_row)
@@ -234,7 +229,7 @@ fn a_tiny_positive_diagonal_does_not_make_a_matrix_definite() {
     for device in devices() {
         let a = Entries::<f64>::from_rows(&[[Some(1e-6), ONE], [ONE, Some(1e-6)]]).on(device);
         let report = warpla::solve(&a, &vec![1., 2.]).unwrap().report;
-        assert_eq!((report.method, report.ilu.unwrap().diagonal_shift), (Method::Gmres, 0.0));
+        assert_eq!((report.method, report.ilu.unwrap().diagonal_shift), (Method::BiCgStab, 0.0));
     }
 }
 
@@ -297,11 +292,14 @@ fn a_huge_column_is_kept_or_refused_but_never_wrapped() {
 }
 
 #[test]
-fn the_five_point_grid_has_460_factor_entries() {
+fn the_five_point_grid_has_the_known_fill() {
     for device in devices() {
-        assert_eq!(
-            Ilu::new(&generate("poisson2d:10", device), textbook()).unwrap().summary().nnz,
-            460
-        );
+        let entries = |levels| {
+            Ilu::new(&generate("poisson2d:10", device), textbook().levels(levels))
+                .unwrap()
+                .summary()
+                .nnz
+        };
+        assert_eq!([0, 1, 2, 3, 4].map(entries), [460, 622, 766, 1036, 1270]);
     }
 }

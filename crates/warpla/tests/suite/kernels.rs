@@ -9,7 +9,7 @@ use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
 
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
-use crate::{batched, ilu, matrices, products, solvers};
+use crate::{batched, ilu, ilut, matrices, products, solvers};
 
 fn run_everything<T: Scalar>(device: Device) {
     matrices::check_formats::<T>(device, 1, (300, 1 << 17));
@@ -18,6 +18,10 @@ fn run_everything<T: Scalar>(device: Device) {
     products::run_every_product::<T>(device);
     batched::run_every_kernel::<T>(device);
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
+    ilu::check_variants::<T>(device);
+    ilut::check_random::<T>(device, 1, 30);
+    solvers::check_two_colours::<T>(device, 7);
+    solvers::check_two_colours_of_blocks::<T>(device, 7);
     solvers::check_solves::<T>(device, 1, 300, 1);
     let a: SparseMatrix<T> = Entries::dominant(&mut Random(1), 9, 2, 0, false).on(device);
     let solution =

@@ -9,6 +9,7 @@ mod cases;
 mod corpus;
 mod files;
 mod ilu;
+mod ilut;
 mod kernels;
 mod large;
 mod matrices;

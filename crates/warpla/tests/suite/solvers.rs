@@ -10,7 +10,7 @@ use warpla::{
 };
 
 use crate::machine::{devices, seeded};
-use crate::reference::{Entries, Random, assert_close, assert_fails, epsilon, on};
+use crate::reference::{Entries, Random, assert_close, assert_fails, epsilon, on, real};
 
 const METHODS: [Method; 3] = [Method::Cg, Method::BiCgStab, Method::Gmres];
 
@@ -29,7 +29,7 @@ pub fn check_solves<T: Scalar>(device: Device, seed: u64, n: usize, dense: usize
     for method in METHODS {
         let entries = Entries::<T>::dominant(random, n, 2, dense, method == Method::Cg);
         let (a, b) = (entries.on(device), on(device, random.vector::<T>(n)));
-        for preconditioner in ["none", "jacobi", "ilu"] {
+        for preconditioner in ["none", "jacobi", "ilu", "ilut"] {
             let options = SolveOptions::new().method(method).restart(12);
             let options =
                 options.preconditioner(preconditioner.parse::<Preconditioner<T>>().unwrap());
@@ -45,6 +45,79 @@ pub fn check_solves<T: Scalar>(device: Device, seed: u64, n: usize, dense: usize
             );
             assert_eq!((report.history.len(), report.history[0]), (report.iterations + 1, 1.0));
         }
+    }
+}
+
+/// The reduced system must take the very steps of ILU(0), from the iterate that solves the red rows.
+pub fn check_two_colours<T: Scalar>(device: Device, side: usize) {
+    let coloured = IluOptions::new().ordering(Ordering::Multicolor);
+    for name in ["diffusion2d", "convection2d"] {
+        let a =
+            gallery::generate::<T>(&format!("{name}:{side}")).unwrap().to_device(device).unwrap();
+        let b = Random(1).vector::<T>(side * side);
+        let solver = |preconditioner: Preconditioner<T>| {
+            Solver::new(&a, &SolveOptions::new().preconditioner(preconditioner)).unwrap()
+        };
+        let reduced = solver(Preconditioner::ilu(coloured)).solve(&b).unwrap();
+        assert!(
+            Entries::of(&a).residual(&reduced.x.to_vec().unwrap(), &b) <= reduced.report.tolerance
+        );
+
+        let ilu = Ilu::new(&a, coloured).unwrap();
+        assert_eq!(reduced.report.ilu, Some(ilu.summary()));
+        let diagonal: Vec<T> = Entries::of(&a)
+            .list
+            .into_iter()
+            .filter(|(i, j, _)| i == j)
+            .map(|entry| entry.2)
+            .collect();
+        let is_red = |i: usize| (i % side + i / side).is_multiple_of(2);
+        let x0: Vec<T> =
+            (0..b.len()).map(|i| if is_red(i) { b[i] / diagonal[i] } else { real(0.0) }).collect();
+        let whole = solver(ilu.into()).attempt(&b, Controls::new().x0(&x0)).unwrap().report;
+        assert_close(&reduced.report.history[1..4], &whole.history[1..4], 1e4 * epsilon::<T>());
+    }
+}
+
+/// Cells of three unknowns, whose diagonal blocks need pivoting, take the steps of block ILU(0).
+pub fn check_two_colours_of_blocks<T: Scalar>(device: Device, side: usize) {
+    let (cells, random) = (
+        Entries::<T>::of(&gallery::generate(&format!("convection2d:{side}")).unwrap()),
+        &mut Random(2),
+    );
+    let mut list = Vec::new();
+    for ((i, j, value), k) in
+        cells.list.into_iter().flat_map(|entry| (0..9).map(move |k| (entry, k)))
+    {
+        let share = random.scalar::<T>() * real(0.02) + real(f64::from(k % 3 == (k / 3 + 1) % 3));
+        list.push((3 * i + k / 3, 3 * j + k % 3, value * share));
+    }
+    let entries = Entries { shape: (3 * side * side, 3 * side * side), list };
+    let (a, mut b) = (entries.on(device), random.vector::<T>(3 * side * side));
+    // With no red residual, both start from the same iterate.
+    (0..b.len())
+        .filter(|i| (i / 3 % side + i / 3 / side).is_multiple_of(2))
+        .for_each(|i| b[i] = real(0.0));
+    let coloured = IluOptions::new().ordering(Ordering::Multicolor);
+    let [reduced, whole] =
+        [Preconditioner::ilu(coloured), Ilu::new(&a, coloured.block_size(3)).unwrap().into()].map(
+            |ilu| {
+                Solver::new(&a, &SolveOptions::new().preconditioner(ilu))
+                    .unwrap()
+                    .solve(&b)
+                    .unwrap()
+            },
+        );
+    assert_eq!(reduced.report.ilu, whole.report.ilu);
+    assert_close(&reduced.report.history[..3], &whole.report.history[..3], 1e4 * epsilon::<T>());
+    assert!(entries.residual(&reduced.x.to_vec().unwrap(), &b) <= reduced.report.tolerance);
+}
+
+#[test]
+fn two_colours_need_no_triangular_solves() {
+    for device in devices() {
+        check_two_colours::<f64>(device, if device == Device::CPU { 201 } else { 30 });
+        check_two_colours_of_blocks::<f64>(device, if device == Device::CPU { 101 } else { 15 });
     }
 }
 
@@ -161,7 +234,7 @@ fn failures_are_named_and_leave_a_finite_iterate() {
 #[test]
 fn bicgstab_comes_back_from_a_huge_residual() {
     let (a, _) = problem("convection2d:240", Device::CPU);
-    let ilu = Preconditioner::ilu(IluOptions::new().ordering(Ordering::Multicolor));
+    let ilu = Ilu::new(&a, IluOptions::new().ordering(Ordering::Multicolor)).unwrap();
     let options = SolveOptions::new().method(Method::BiCgStab).preconditioner(ilu);
     let b = a.multiply(&vec![1.0; 240 * 240]).unwrap();
     let solution = Solver::new(&a, &options).unwrap().solve(&b).unwrap();
@@ -172,7 +245,8 @@ fn bicgstab_comes_back_from_a_huge_residual() {
 #[test]
 fn auto_picks_cg_only_for_hermitian_matrices() {
     for device in devices() {
-        for (name, method) in [("diffusion2d:8", Method::Cg), ("convection2d:8", Method::Gmres)] {
+        for (name, method) in [("diffusion2d:8", Method::Cg), ("convection2d:8", Method::BiCgStab)]
+        {
             let (a, b) = problem(name, device);
             let report = warpla::solve(&a, &b).unwrap().report;
             assert_eq!((report.method, report.preconditioner), (method, "ilu"));

@@ -36,12 +36,9 @@ pub(super) struct Gmres<T: Scalar> {
 }
 
 impl<T: Scalar> Recurrence<T> for Gmres<T> {
-    fn start(&mut self, _: &System<T>, residual: View<T>, factor: f64) -> Result<()> {
-        let mut first = self.basis.view_mut().part(0..self.size);
-        let mut scaled = self.directions.view_mut().part(0..self.size);
-        vector::scale(residual, factor, scaled.view_mut())?;
-        let norm = vector::norm(scaled.view())?;
-        vector::scale(scaled.view(), 1.0 / norm, first.view_mut())?;
+    fn start(&mut self, _: &System<T>, residual: View<T>) -> Result<()> {
+        let norm = vector::norm(residual)?;
+        vector::scale(residual, 1.0 / norm, self.basis.view_mut().part(0..self.size))?;
         self.least_squares.start(norm)?;
         self.arnoldi.view_mut().copy_from([Arnoldi::new::<T>()][..].into())
     }

@@ -1,103 +1,156 @@
-//! Incomplete LU factorisation: order the rows, factor, and store the triangles for solving.
+//! The incomplete LU factorisations: ILU(k), block ILU(k) and ILUT, whole or on subdomains.
 
+mod build;
 mod export;
-mod factor;
-mod factor_cpu;
+mod fill;
+mod layout;
+mod numeric;
 mod options;
+mod pivoting;
+mod places;
+mod summary;
+mod threshold;
 
 use std::sync::Arc;
 
 pub use export::Factors;
-use factor::{Outcome, Pivoting};
-pub use options::{IluOptions, IluSummary, Ordering, Precision};
+pub(crate) use layout::rows_of;
+use numeric::Frame;
+pub use options::{IluOptions, Precision};
+use pivoting::Pivoting;
+use places::{Places, Transfer};
+pub use summary::IluSummary;
 
-use super::colouring::{Rule, colour};
-use super::schedule::Schedule;
-use super::triangular::{Ldu, Triangles};
+use super::triangular::Triangles;
 use crate::operator::{FusedOperator, apply_checked};
-use crate::sparse::Permutation;
-use crate::sparse::assemble::with_full_diagonal;
+use crate::primitives::vector;
 use crate::sparse::csr::Csr;
-use crate::{
-    Array, Device, Error, Operator, Properties, Result, Scalar, SparseMatrix, View, ViewMut,
-};
+use crate::sparse::{Pattern, Permutation};
+use crate::{Array, Device, Operator, Properties, Result, Scalar, SparseMatrix, View, ViewMut};
 
-/// From this many entries, a solve is limited by memory traffic rather than by latency.
-const LARGE: usize = 1_000_000;
-
-/// The relative shifts of the whole diagonal that are tried in turn (Manteuffel's remedy).
-const FIRST_SHIFT: f64 = 1e-3;
-const SHIFT_GROWTH: f64 = 4.0;
-const LAST_SHIFT: f64 = 1e5;
-/// A matrix that needs more than this for positive pivots is taken to be indefinite after all.
-const LAST_DEFINITE_SHIFT: f64 = 4.0;
-
-/// The ILU(0) preconditioner: z = (L U)⁻¹ r, with L and U on the matrix's own pattern.
+/// An incomplete factorisation as a preconditioner: z = (L U)⁻¹ r. Clones share the storage.
 ///
-/// Clones share the storage.
+/// ```
+/// use warpla::{Ilu, IluOptions, SolveOptions, Solver, gallery};
+///
+/// let a = gallery::generate::<f64>("convection2d:30")?;
+/// let mut ilu = Ilu::new(&a, IluOptions::new().levels(2))?;
+/// let later = gallery::generate::<f64>("convection2d:30:1.5")?;
+/// ilu.refactor(&later)?;
+/// let mut solver = Solver::new(&later, &SolveOptions::new().preconditioner(ilu))?;
+/// assert!(solver.solve(&vec![1.0; 900])?.report.iterations < 10);
+/// # Ok::<(), warpla::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Ilu<T: Scalar> {
-    /// The factors' numbering, unless it is the caller's.
-    permutation: Option<Arc<Permutation>>,
+    origin: Arc<Origin>,
     triangles: Arc<dyn Triangles<T>>,
+    transfer: Transfer<T>,
     summary: IluSummary,
-    hermitian: bool,
+}
+
+/// All that stays when the values change.
+struct Origin {
+    options: IluOptions,
+    size: usize,
+    fingerprint: Option<u64>,
+    places: Places,
+    /// Each row's place in the order of elimination, if the schedule has moved it.
+    eliminated_as: Option<Array<u32>>,
+    frame: Option<Frame>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Saves the memory that would make new values quick.
+    OneMatrix,
+    Lasting,
 }
 
 impl<T: Scalar> Ilu<T> {
-    /// Factors a square matrix, on its device.
+    /// Factors a square matrix, for use on its device.
     pub fn new(a: &SparseMatrix<T>, options: IluOptions) -> Result<Self> {
         let a = a.csr()?;
-        Self::of_checked(&a, Properties::of_system(&a)?, options)
+        Self::of_checked(&a, Properties::of_system(&a)?, options, Purpose::Lasting)
     }
 
     pub(crate) fn of_checked(
-        given: &Csr<T>,
+        a: &Csr<T>,
         properties: Properties,
         options: IluOptions,
+        purpose: Purpose,
     ) -> Result<Self> {
-        let completed =
-            (!properties.full_diagonal).then(|| with_full_diagonal(given)).transpose()?;
-        let a = completed.as_ref().unwrap_or(given);
-        let (on_gpu, large) = (a.device() != Device::CPU, a.nnz() >= LARGE);
+        build::build(a, properties, options, purpose)
+    }
 
-        let (ordering, rule) = match options.ordering {
-            Ordering::Multicolor => (Ordering::Multicolor, Some(Rule::FirstFit)),
-            Ordering::Auto if on_gpu || large => (Ordering::Multicolor, Some(Rule::FirstFit)),
-            _ => (Ordering::Natural, on_gpu.then_some(Rule::Levels)),
+    /// Factors new values on the same pattern. Clones and solvers keep the old ones.
+    ///
+    /// ILU(k) keeps its order, its fill and its other choices, unless a pivot goes wrong with them.
+    /// ILUT starts afresh. After an error nothing has changed.
+    pub fn refactor(&mut self, a: &SparseMatrix<T>) -> Result<()> {
+        let a = a.csr()?.on(self.device())?;
+        a.require_pattern(
+            self.origin.size,
+            self.origin.fingerprint.expect("it was built to last"),
+        )?;
+        *self = self.with_values(&a)?;
+        Ok(())
+    }
+
+    /// For the Python package: [`refactor`](Self::refactor) without assembling the matrix, which
+    /// needs no checks if its indices are those that were factored. Returns false if they are not.
+    #[doc(hidden)]
+    pub fn refactor_same_csr(
+        &mut self,
+        [offsets, columns]: [Array<i32>; 2],
+        values: Array<T>,
+    ) -> Result<bool> {
+        let is_here = [offsets.device(), columns.device(), values.device()] == [self.device(); 3];
+        if !is_here || (offsets.len(), columns.len()) != (self.origin.size + 1, values.len()) {
+            return Ok(false);
+        }
+        let offsets = vector::convert(offsets.reinterpret::<u32>().view(), u64::from)?;
+        let pattern = Pattern { offsets, columns: columns.reinterpret() };
+        let is_same = self.origin.fingerprint == Some(pattern.fingerprint()?);
+        if is_same {
+            *self = self.with_values(&pattern.with_values(values))?;
+        }
+        Ok(is_same)
+    }
+
+    /// The same kind of factors for a matrix of the same size, whatever its pattern. The old
+    /// choices can stay only if it `is_alike`: as definite, or not, as the last.
+    pub(crate) fn renewed(&self, a: &Csr<T>, is_alike: bool) -> Result<Self> {
+        let a = a.on(self.device())?;
+        match is_alike && self.origin.fingerprint == Some(a.pattern().fingerprint()?) {
+            true => self.with_values(&a),
+            false => self.afresh(&a),
+        }
+    }
+
+    fn afresh(&self, a: &Csr<T>) -> Result<Self> {
+        Self::of_checked(a, Properties::of_system(a)?, self.origin.options, Purpose::Lasting)
+    }
+
+    /// Inspecting the matrix would take as long as factoring it, so that waits for a sign of trouble.
+    fn with_values(&self, a: &Csr<T>) -> Result<Self> {
+        let (Origin { options, places, frame, .. }, before) = (&*self.origin, self.summary);
+        let hides_nan =
+            before.subdomains.is_some() && vector::first_non_finite(a.values.view())?.is_some();
+        let Some(frame) = frame.as_ref().filter(|_| !hides_nan) else { return self.afresh(a) };
+        let (ldu, outcome) =
+            frame.factor(a, places, Pivoting::new::<T>(options, before.symmetric))?;
+        let shifted_pivots = outcome.shifted_pivots as usize;
+        if outcome.failed_row().is_some() || shifted_pivots > before.shifted_pivots {
+            return self.afresh(a);
+        }
+        let precision = build::precision::<T>(options, a.nnz(), outcome);
+        let triangles = match precision == before.precision {
+            true => self.triangles.refilled(ldu)?,
+            false => build::store(ldu, &frame.schedule, precision)?,
         };
-        let (permutation, schedule) =
-            rule.map(|rule| colour(a, properties, rule)).transpose()?.unzip();
-
-        let pivoting = Pivoting::new::<T>(options.safeguards, properties.may_be_definite());
-        let (ldu, outcome, pivoting) =
-            factor_safely(a, permutation.as_ref(), schedule.as_ref(), pivoting)?;
-
-        let wants_single =
-            options.precision == Precision::Single || options.precision == Precision::Auto && large;
-        let single = wants_single
-            && (outcome.beyond_single == 0 || size_of::<T>() == size_of::<T::Single>());
-        let summary = IluSummary {
-            ordering,
-            precision: if single { Precision::Single } else { Precision::Full },
-            nnz: a.nnz(),
-            colors: schedule.as_ref().map(Schedule::colours),
-            added_diagonals: a.nnz() - given.nnz(),
-            shifted_pivots: outcome.shifted_pivots as usize,
-            diagonal_shift: pivoting.shift,
-        };
-        drop(completed);
-        let triangles = if single {
-            ldu.into_solver::<T::Single>(schedule)
-        } else {
-            ldu.into_solver::<T>(schedule)
-        }?;
-        Ok(Self {
-            permutation: permutation.map(Arc::new),
-            triangles,
-            summary,
-            hermitian: properties.may_be_definite() && pivoting.definite == pivoting.safeguards,
-        })
+        let summary = IluSummary { precision, shifted_pivots, diagonal_shift: 0.0, ..before };
+        Ok(Self { triangles, summary, ..self.clone() })
     }
 
     /// What was chosen and what was repaired.
@@ -105,64 +158,34 @@ impl<T: Scalar> Ilu<T> {
         self.summary
     }
 
-    /// Whether it came from a Hermitian matrix that still looks definite, and so suits CG.
-    pub(crate) fn is_hermitian(&self) -> bool {
-        self.hermitian
-    }
-
-    /// The factors' numbering and their solve within it, for a solver that stays in that numbering.
+    /// The numbering in which it is quickest to apply, unless that is the caller's, and itself there.
     pub(crate) fn renumbered(&self) -> (Option<Arc<Permutation>>, Arc<dyn FusedOperator<T>>) {
-        (self.permutation.clone(), self.triangles.clone())
+        match &self.transfer {
+            Transfer::Direct => (None, self.triangles.clone()),
+            Transfer::Renumbered(permutation) => {
+                (Some(permutation.clone()), self.triangles.clone())
+            }
+            Transfer::Weighted { .. } => (None, Arc::new(self.clone())),
+        }
     }
 }
 
-/// Factors, with an ever larger diagonal shift for as long as the safeguards ask for one.
-fn factor_safely<T: Scalar>(
-    a: &Csr<T>,
-    permutation: Option<&Permutation>,
-    schedule: Option<&Schedule>,
-    mut pivoting: Pivoting,
-) -> Result<(Ldu<T>, Outcome, Pivoting)> {
-    loop {
-        let copy = permutation
-            .map_or_else(|| a.to_device(a.device()), |order| order.renumber_matrix(a))?;
-        let (ldu, outcome) = factor::in_place(copy, schedule, pivoting)?;
-        let Some(row) = outcome.failed_row() else { return Ok((ldu, outcome, pivoting)) };
-        if pivoting.safeguards == 0 || pivoting.shift > LAST_SHIFT {
-            return Err(Error::ZeroPivot {
-                preconditioner: "ILU",
-                row: permutation.map_or(Ok(row as u32), |order| order.old_of_new.get(row))?
-                    as usize,
-                advice: match pivoting.safeguards {
-                    0 => "turn the safeguards on to have it shifted",
-                    _ => "no shift helped, so try scaling the matrix",
-                },
-            });
-        }
-        pivoting = match pivoting.definite != 0 && pivoting.shift > LAST_DEFINITE_SHIFT {
-            true => Pivoting { definite: 0, shift: 0.0, ..pivoting },
-            false => Pivoting { shift: FIRST_SHIFT.max(SHIFT_GROWTH * pivoting.shift), ..pivoting },
-        };
+impl<T: Scalar> FusedOperator<T> for Ilu<T> {
+    fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
+        self.transfer.around(&*self.triangles, self.triangles.pivots().rows(), r, z)
     }
 }
 
 impl<T: Scalar> Operator<T> for Ilu<T> {
     fn shape(&self) -> (usize, usize) {
-        let n = self.triangles.inverse_pivots().len();
-        (n, n)
+        (self.origin.size, self.origin.size)
     }
 
     fn device(&self) -> Device {
-        self.triangles.inverse_pivots().device()
+        self.origin.places.rows.device()
     }
 
     fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
-        apply_checked(self, 1, r, z, |r, mut z| {
-            let Some(permutation) = &self.permutation else { return self.triangles.apply(r, z) };
-            let mut solved = Array::unfilled(self.device(), r.len())?;
-            permutation.renumber(r, z.view_mut())?;
-            self.triangles.apply(z.view(), solved.view_mut())?;
-            permutation.restore(solved.view(), z)
-        })
+        apply_checked(self, 1, r, z, |r, z| FusedOperator::apply(self, r, z))
     }
 }

@@ -1,6 +1,7 @@
 // The two sweeps of z = U⁻¹ D⁻¹ L⁻¹ r, each adding weightᴴ z for the rows that it finishes.
 // Traffic: each triangle once, and three vector elements per row.
-#include "schedule.cuh"
+#include "colours.cuh"
+#include "pivots.cuh"
 #include "sliced.cuh"
 
 // y = L⁻¹ r, kept in z. Rows before `first_end` have y = r, which is never copied.
@@ -25,20 +26,20 @@ __global__ SLICE_KERNEL void sweep_forward(Sliced<S> lower, Stage stage, u32 fir
   if (sum.wanted()) sum.add(mine);
 }
 
-// z = U⁻¹ D⁻¹ y
+// z = U⁻¹ D⁻¹ y. The forward sweep left y in `forward`, or if that is null in z.
 template <typename T, typename S>
 __global__ SLICE_KERNEL void sweep_backward(Sliced<S> upper, Stage stage, u32 first_end,
-                                            const T* inverse_pivots, const T* r, T* z,
+                                            Pivots<T> pivots, const T* r, const T* forward, T* z,
                                             const T* weight, Sum<Wide<T>> sum) {
+  const auto y = [=](u32 row) { return (row < first_end ? r : forward ? forward : z)[row]; };
   Wide<T> mine{};
   stage.for_each_colour(true, [&](u32 begin, u32 end) {
     for_each_slice(upper, begin, end, [&](OpenSlice open, u32 row) {
       const bool wanted = begin <= row && row < end;
-      const T y = wanted ? (row < first_end ? r : z)[row] : T{};
-      const T factor = wanted ? load_once(inverse_pivots + row) : T{};
+      const auto own = wanted ? pivots.factors(row, y) : typename Pivots<T>::Factors{};
       const T my_weight = wanted && sum.wanted() ? weight[row] : T{};
       const T later = row_product<T>(upper, open, wanted, [=](u32 column) { return z[column]; });
-      const T result = y * factor - later;
+      const T result = own.y * own.inverse - later;
       if (wanted) z[row] = result;
       mine += conj(widen(my_weight)) * widen(result);
     });

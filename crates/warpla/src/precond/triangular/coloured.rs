@@ -4,17 +4,18 @@
 //! its own: two colours take two sweeps, not four.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Ldu, Triangles};
+use super::{Ldu, Pivots, Triangles, pivots};
 use crate::cuda::{Gpu, Source, source};
 use crate::operator::FusedOperator;
-use crate::precond::schedule::{self, Schedule};
+use crate::precond::schedule::{Colours, colours};
 use crate::primitives::{Sum, dot_of_slices};
 use crate::sparse::csr::Csr;
 use crate::sparse::sliced::{self, SLICE, Sliced, lanes_within};
 use crate::{Array, Result, Scalar, View, ViewMut, cpu};
 
-static KERNELS: Source = source!("coloured.cu", sliced::HEADER, schedule::HEADER);
+static KERNELS: Source = source!("coloured.cu", sliced::HEADER, colours::HEADER, pivots::HEADER);
 
 /// One block gets through this many rows in about the time of a launch.
 const SMALL_COLOUR: usize = 256;
@@ -22,21 +23,20 @@ const SMALL_COLOUR: usize = 256;
 pub(super) struct Coloured<T, S> {
     lower: Sliced<S>,
     upper: Sliced<S>,
-    inverse_pivots: Array<T>,
-    schedule: Schedule,
+    pivots: Pivots<T>,
+    colours: Arc<Colours>,
 }
 
 impl<T: Scalar, S: Scalar> Coloured<T, S> {
-    pub fn new(ldu: Ldu<T>, schedule: Schedule) -> Result<Self> {
-        let n = ldu.matrix.rows();
-        let (lower, upper) = (Sliced::new(ldu.lower(), n)?, Sliced::new(ldu.upper(), n)?);
-        Ok(Self { lower, upper, inverse_pivots: ldu.inverse_pivots, schedule })
+    pub fn new(ldu: Ldu<T>, colours: Arc<Colours>) -> Result<Self> {
+        let [lower, upper] = ldu.triangles().map(|rows| Sliced::new(rows, ldu.matrix.rows()));
+        Ok(Self { lower: lower?, upper: upper?, pivots: ldu.pivots, colours })
     }
 
-    /// The colours of the forward and of the backward sweep.
+    /// The colours of the forward and of the backward sweep. The forward one finishes the rest.
     fn sweeps(&self) -> (Range<usize>, Range<usize>) {
-        let colours = self.schedule.colours();
-        (1..colours, 0..(colours - 1).max(1))
+        let count = self.colours.count();
+        (1..count, 0..if self.pivots.block > 1 { count } else { (count - 1).max(1) })
     }
 
     fn solve(
@@ -62,63 +62,55 @@ impl<T: Scalar, S: Scalar> Coloured<T, S> {
         mut sum: Option<&mut Sum<T::Wide>>,
     ) -> Result<()> {
         let (forward, backward) = self.sweeps();
-        let first_end = self.schedule.rows(0).end as u32;
-        let last_begin = self.schedule.rows(forward.end - 1).start as u32;
-        let pivots = &self.inverse_pivots;
-        for stage in self.schedule.stages(forward.clone(), SMALL_COLOUR) {
+        let [first_end, last_begin] = [1, backward.end].map(|colour| self.colours.starts[colour]);
+        // A row of a block reads all of the block's y, so z cannot take its place.
+        let mut y =
+            (self.pivots.block > 1).then(|| Array::unfilled(r.device(), r.len())).transpose()?;
+        for stage in self.colours.stages(forward, SMALL_COLOUR) {
             let (grid, sum) =
-                (stage.grid(1), sum.as_deref_mut().filter(|_| stage.colours.end == forward.end));
+                (stage.grid(), sum.as_deref_mut().filter(|_| stage.colours.end > backward.end));
+            let (inverses, y) =
+                (&self.pivots.inverses, y.as_mut().map_or(z.view_mut(), Array::view_mut));
             let arguments =
-                (&self.lower, stage, first_end, last_begin, pivots, r, z.view_mut(), weight, sum);
+                (&self.lower, stage, first_end, last_begin, inverses, r, y, weight, sum);
             gpu.launch_early(&KERNELS, "sweep_forward", grid, arguments)?;
         }
-        for stage in self.schedule.stages(backward, SMALL_COLOUR).into_iter().rev() {
-            let grid = stage.grid(1);
-            let arguments = (
-                &self.upper,
-                stage,
-                first_end,
-                pivots,
-                r,
-                z.view_mut(),
-                weight,
-                sum.as_deref_mut(),
-            );
+        for stage in self.colours.stages(backward, SMALL_COLOUR).into_iter().rev() {
+            let (grid, y, sum) = (stage.grid(), y.as_ref().map(Array::view), sum.as_deref_mut());
+            let arguments =
+                (&self.upper, stage, first_end, &self.pivots, r, y, z.view_mut(), weight, sum);
             gpu.launch_early(&KERNELS, "sweep_backward", grid, arguments)?;
         }
         Ok(())
     }
 
     fn solve_on_cpu(&self, r: &[T], z: &mut [T], weight: &[T], mut sum: Option<&mut Sum<T::Wide>>) {
-        let ((forward, backward), pivots) = (self.sweeps(), self.inverse_pivots.host());
-        let weight = sum.is_some().then_some(weight);
+        let ((forward, backward), inverses) = (self.sweeps(), self.pivots.inverses.host());
+        let (weight, has_blocks) = (sum.is_some().then_some(weight), self.pivots.block > 1);
         let mut add = |dots: Vec<T::Wide>| sum.iter_mut().for_each(|sum| sum.add(&dots));
-        if forward.len() > 1 {
-            z[self.schedule.rows(0)].copy_from_slice(&r[self.schedule.rows(0)]);
+        if forward.len() > 1 || has_blocks {
+            z[self.colours.rows(0)].copy_from_slice(&r[self.colours.rows(0)]);
         }
-        for colour in forward.clone() {
-            let (rows, is_last) = (self.schedule.rows(colour), colour + 1 == forward.end);
+        for colour in forward {
+            let (rows, finishes) = (self.colours.rows(colour), colour >= backward.end);
             let (solved, z) = z[..rows.end].split_at_mut(rows.start);
-            let solved = if colour == 1 { r } else { solved };
-            add(sweep(
-                &self.lower,
-                rows,
-                (solved, 0),
-                z,
-                weight.filter(|_| is_last),
-                |rows, z, products| {
-                    z.iter_mut()
-                        .zip(&r[rows.clone()])
-                        .zip(products)
-                        .for_each(|((z, &r), &sum)| *z = r - sum);
-                    if is_last {
-                        z.iter_mut().zip(&pivots[rows]).for_each(|(z, &inverse)| *z *= inverse);
-                    }
-                },
-            ));
+            let (solved, weight) =
+                (if colour == 1 { r } else { solved }, weight.filter(|_| finishes));
+            add(sweep(&self.lower, rows, (solved, 0), z, weight, |rows, z, products| {
+                z.iter_mut()
+                    .zip(&r[rows.clone()])
+                    .zip(products)
+                    .for_each(|((z, &r), &sum)| *z = r - sum);
+                if finishes {
+                    z.iter_mut().zip(&inverses[rows]).for_each(|(z, &inverse)| *z *= inverse);
+                }
+            }));
+        }
+        if has_blocks {
+            self.pivots.apply_to_all(z);
         }
         for colour in backward.rev() {
-            let rows = self.schedule.rows(colour);
+            let rows = self.colours.rows(colour);
             let (z, solved) = z[rows.start..].split_at_mut(rows.len());
             add(sweep(
                 &self.upper,
@@ -127,10 +119,13 @@ impl<T: Scalar, S: Scalar> Coloured<T, S> {
                 z,
                 weight,
                 |rows, z, products| {
+                    if has_blocks {
+                        return z.iter_mut().zip(products).for_each(|(z, &sum)| *z -= sum);
+                    }
                     if colour == 0 {
                         z.copy_from_slice(&r[rows.clone()]);
                     }
-                    let terms = pivots[rows].iter().zip(products);
+                    let terms = inverses[rows].iter().zip(products);
                     z.iter_mut()
                         .zip(terms)
                         .for_each(|(z, (&inverse, &sum))| *z = *z * inverse - sum);
@@ -193,7 +188,13 @@ impl<T: Scalar, S: Scalar> Triangles<T> for Coloured<T, S> {
         Ok([self.lower.to_csr()?, self.upper.to_csr()?])
     }
 
-    fn inverse_pivots(&self) -> &Array<T> {
-        &self.inverse_pivots
+    fn pivots(&self) -> &Pivots<T> {
+        &self.pivots
+    }
+
+    fn refilled(&self, ldu: Ldu<T>) -> Result<Arc<dyn Triangles<T>>> {
+        let [lower, upper] = ldu.triangles();
+        let (lower, upper) = (self.lower.refilled(lower)?, self.upper.refilled(upper)?);
+        Ok(Arc::new(Self { lower, upper, pivots: ldu.pivots, colours: self.colours.clone() }))
     }
 }

@@ -12,7 +12,6 @@ use super::csr::{Csr, segment_of};
 use super::indices::{Indices, either_width};
 use super::plain::Plain;
 use crate::error::require;
-use crate::primitives::vector;
 use crate::{Array, Device, Error, Index, Result, Scalar};
 
 /// The most rows or columns. The number of entries has no such limit.
@@ -131,22 +130,6 @@ pub(super) fn from_coordinates<T: Scalar, I: Index>(
     let rows = checked_indices(device, rows, shape.0, "row", place)?.to_narrow()?;
     let columns = checked_indices(device, columns, shape.1, "column", place)?.to_narrow()?;
     Triplets { shape, rows, columns, values }.assemble()
-}
-
-/// The square matrix with a stored zero wherever it lacks a diagonal entry.
-pub(crate) fn with_full_diagonal<T: Scalar>(a: &Csr<T>) -> Result<Csr<T>> {
-    let (device, nnz, n) = (a.device(), a.nnz(), a.rows());
-    let extended = |indices: &Array<u32>| {
-        let mut longer = Array::unfilled(device, nnz + n)?;
-        let (mut old, new) = longer.view_mut().split_at(nnz);
-        old.copy_from(indices.view())?;
-        vector::count_up(new)?;
-        Ok::<_, Error>(longer)
-    };
-    let (rows, columns) = (extended(&expand(&a.offsets, nnz)?)?, extended(&a.columns)?);
-    let mut values = Array::zeros(device, nnz + n)?;
-    values.view_mut().part(0..nnz).copy_from(a.values.view())?;
-    Triplets { shape: a.shape, rows, columns, values }.into_csr()
 }
 
 /// The entries of the transpose.

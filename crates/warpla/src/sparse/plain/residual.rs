@@ -1,4 +1,4 @@
-//! The residual of a prepared matrix in CSR, with compensated sums.
+//! The residual of a matrix in CSR with narrow columns, with compensated sums.
 
 use super::{HEADER, Plain};
 use crate::cuda::{Grid, Source, WARP, source};
@@ -16,8 +16,14 @@ impl<T: Scalar> Plain<T> {
         r: ViewMut<T>,
     ) -> Result<()> {
         if let Some(gpu) = self.device().gpu() {
-            let grid = Grid::Threads(self.shape.0 * WARP);
-            return gpu.launch(&KERNELS, "rows_residual", grid, (self.as_built(), b, x, r));
+            let team = self.tiles.team.unwrap_or(WARP);
+            let grid = Grid::Threads(self.shape.0 * team);
+            return gpu.launch(
+                &KERNELS,
+                "rows_residual",
+                grid,
+                (self.as_built(), team as u32, b, x, r),
+            );
         }
         let (a, b, x) = (self.host(), b.host(), x.host());
         cpu::fill_with(

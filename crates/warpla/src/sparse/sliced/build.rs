@@ -31,7 +31,7 @@ pub(crate) struct Rules {
 element!(Rules => "Rules");
 
 impl Rules {
-    const USUAL: Self = Self { always_long: 256, allows_stencils: 1 };
+    pub(super) const USUAL: Self = Self { always_long: 256, allows_stencils: 1 };
 
     /// A product has other slices to get on with, so a large matrix's typical row is never long.
     pub fn for_products(rows: usize, nnz: usize) -> Self {

@@ -20,7 +20,7 @@ impl<S: Scalar> Sliced<S> {
         } else {
             self.host().unpack_short_rows(offsets.host(), columns.host_mut(), values.host_mut());
         }
-        let places = long_rows::places_in(&self.long_rows, offsets.view())?;
+        let places = long_rows::places_in(&self.long_rows, offsets.view(), 0)?;
         let long_values = vector::convert(self.long_rows.values.view(), S::cast)?;
         vector::scatter(
             self.long_rows.as_built().columns.view(),

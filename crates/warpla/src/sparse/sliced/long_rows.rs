@@ -27,9 +27,13 @@ pub(super) fn extract<T: Scalar, S: Scalar>(
     Ok(long)
 }
 
-/// Where each entry of the long rows is in the whole matrix, which has these offsets.
-pub(super) fn places_in<S: Scalar>(long: &Plain<S>, offsets: View<u64>) -> Result<Array<u64>> {
-    places(&long.offsets, &long.row_numbers, long.nnz(), offsets, 0)
+/// Where each entry of the long rows is in the whole matrix, whose rows start at `begins + skip`.
+pub(super) fn places_in<S: Scalar>(
+    long: &Plain<S>,
+    begins: View<u64>,
+    skip: u32,
+) -> Result<Array<u64>> {
+    places(&long.offsets, &long.row_numbers, long.nnz(), begins, skip)
 }
 
 fn places(

@@ -3,35 +3,61 @@
 use super::{HEADER, HostSliced, Plan, Rules, SLICE, Sliced, long_rows};
 use crate::cuda::{Grid, Source, source};
 use crate::primitives::vector;
-use crate::sparse::csr::{Csr, ROWS_PER_TASK};
-use crate::{Array, Result, Scalar, cpu};
+use crate::scalar::Math;
+use crate::sparse::csr::{Csr, ROWS_PER_TASK, RowSpans};
+use crate::{Array, Result, Scalar, View, cpu};
 
 static KERNELS: Source = source!("refill.cu", HEADER);
 
-impl<T: Scalar> Sliced<T> {
-    /// The same pattern, shared, with values that are given in the order of CSR.
-    pub fn with_values(&self, given: Array<T>) -> Result<Self> {
-        let device = self.device();
-        let stored_values = self.values.len() - 1;
-        if stored_values < self.short_entries {
-            return Self::rebuilt(&Csr { values: given, ..self.to_csr()? });
+impl<S: Scalar> Sliced<S> {
+    /// The same pattern, shared, with the values of these rows.
+    pub fn refilled<T: Scalar>(&self, rows: RowSpans<T>) -> Result<Self> {
+        match self.has_shared_values() {
+            true => Plan::new(rows, Rules::USUAL.without_stencils())?.fill(self.shape.1),
+            false => self.with_values_at(rows.begin, rows.skip, rows.values),
         }
-        let (offsets, mut values) =
-            (self.csr_offsets()?, Array::unfilled(device, self.values.len())?);
-        if let Some(gpu) = device.gpu() {
-            let arguments = (self, &offsets, &given, &mut values);
+    }
+
+    /// The same with values that are given in the order of CSR.
+    pub fn with_values(&self, given: Array<S>) -> Result<Self> {
+        match self.has_shared_values() {
+            true => Self::rebuilt(&Csr { values: given, ..self.to_csr()? }),
+            false => self.with_values_at(self.csr_offsets()?.view(), 0, given.view()),
+        }
+    }
+
+    fn has_shared_values(&self) -> bool {
+        self.values.len() - 1 < self.short_entries
+    }
+
+    /// Each row's values start at `given[begins[row] + skip]`.
+    fn with_values_at<T: Scalar>(
+        &self,
+        begins: View<u64>,
+        skip: u32,
+        given: View<T>,
+    ) -> Result<Self> {
+        let mut values = Array::unfilled(self.device(), self.values.len())?;
+        if let Some(gpu) = self.device().gpu() {
+            let arguments = (self, begins, skip, given, &mut values);
             gpu.launch(&KERNELS, "refill_slices", Grid::Threads(self.shape.0), arguments)?;
         } else {
-            self.host().refill(offsets.host(), given.host(), values.host_mut());
+            self.host().refill(begins.host(), skip as usize, given.host(), values.host_mut());
         }
-        let places = long_rows::places_in(&self.long_rows, offsets.view())?;
-        let long_rows = self.long_rows.with_values(vector::gather(given.view(), places.view())?);
+        let places = long_rows::places_in(&self.long_rows, begins, skip)?;
+        let long_values = vector::convert(vector::gather(given, places.view())?.view(), T::cast)?;
         let (slices, words) = (self.slices.share(), self.words.share());
-        Ok(Self { slices, words, values, long_rows, ..*self })
+        Ok(Self {
+            slices,
+            words,
+            values,
+            long_rows: self.long_rows.with_values(long_values),
+            ..*self
+        })
     }
 
     /// Stencils have no room for values that differ. A few are not worth rebuilding for every time.
-    fn rebuilt(csr: &Csr<T>) -> Result<Self> {
+    fn rebuilt(csr: &Csr<S>) -> Result<Self> {
         let rules = Rules::for_products(csr.rows(), csr.nnz());
         let mut plan = Plan::new(csr.spans(), rules)?;
         if !plan.is_mostly_stencils() {
@@ -41,8 +67,8 @@ impl<T: Scalar> Sliced<T> {
     }
 }
 
-impl<T: Scalar> HostSliced<'_, T> {
-    fn refill(&self, offsets: &[u64], given: &[T], mut values: &mut [T]) {
+impl<S: Scalar> HostSliced<'_, S> {
+    fn refill<T: Scalar>(&self, begins: &[u64], skip: usize, given: &[T], mut values: &mut [S]) {
         let first_value = |index: usize| {
             self.slices.get(index).map_or(self.values.len(), |slice| slice.first_value as usize)
         };
@@ -52,9 +78,9 @@ impl<T: Scalar> HostSliced<'_, T> {
         cpu::for_each(tasks, |(values, slices)| {
             let first = first_value(slices.start);
             for index in slices {
-                let (begins, mut taken) = (&offsets[index * SLICE..], [0; SLICE]);
+                let (begins, mut taken) = (&begins[index * SLICE..], [skip; SLICE]);
                 self.for_each_short_entry(index, |lane, _, place| {
-                    values[place - first] = given[begins[lane] as usize + taken[lane]];
+                    values[place - first] = given[begins[lane] as usize + taken[lane]].cast();
                     taken[lane] += 1;
                 });
             }

@@ -111,13 +111,24 @@ __device__ void for_each_slice(const Sliced<S>& a, u32 begin, u32 end, Visit vis
 // An entry times an element of x. The factors' values may be narrower than the vectors.
 template <typename S, typename T> __device__ T term(S value, T factor) { return T(value) * factor; }
 
+// Reads x at the columns of the steps that hold this lane's bit. A vector whose elements are still
+// arriving has an overload of its own.
+template <u32 N, typename T, typename Vector>
+__device__ void gather(const Vector& x, const u32 (&columns)[N], const u32 (&lanes)[N], u32 my_bit,
+                       T (&elements)[N]) {
+#pragma unroll
+  for (u32 k = 0; k < N; ++k) elements[k] = x(lanes[k] & my_bit ? columns[k] : 0);
+}
+
+// Steps whose loads are all issued before the first is used: as many as the registers hold.
+template <typename T, typename Vector> constexpr u32 STEPS_IN_FLIGHT_FOR = sizeof(T) > 8 ? 4 : 8;
+
 // No load is conditional, which halves the instructions: a lane that is absent from a step reads a
 // neighbour's entry (the arrays end in a spare one) and x(0), and then ignores them.
 template <Encoding ENCODING, typename T, typename S, typename Vector>
 __device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, u32 place, bool wanted,
                               Vector x) {
-  // Steps whose loads are all issued before the first is used: as many as the registers hold.
-  constexpr u32 STEPS_IN_FLIGHT = sizeof(T) > 8 ? 4 : 8;
+  constexpr u32 STEPS_IN_FLIGHT = STEPS_IN_FLIGHT_FOR<T, Vector>;
   const S* values = as_computed(a.values + open.slice.first_value);
   const void* deltas = as_computed(a.deltas(open.slice));
   const u32 my_bit = u32(wanted) << place, below = ENCODING == STENCIL ? 0 : (1u << place) - 1;
@@ -140,10 +151,9 @@ __device__ T product_in_steps(const Sliced<S>& a, OpenSlice open, u32 place, boo
     }
     T factor[STEPS_IN_FLIGHT];
 #pragma unroll
-    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
+    for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k)
       if (ENCODING != FAR) column[k] += from_lane(open.step.base, first + k);
-      factor[k] = x(lanes[k] & my_bit ? column[k] : 0);
-    }
+    gather(x, column, lanes, my_bit, factor);
 #pragma unroll
     for (u32 k = 0; k < STEPS_IN_FLIGHT; ++k) {
       const T sum = total + term(value[k], factor[k]);

@@ -1,4 +1,4 @@
-// One launch's share of the colours. Mirrors schedule.rs.
+// One launch's share of the colours. Mirrors colours.rs.
 #pragma once
 #include "prelude.cuh"
 

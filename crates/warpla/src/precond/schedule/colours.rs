@@ -5,32 +5,32 @@ use std::ops::Range;
 use crate::cuda::{Argument, Grid, In, Source, source};
 use crate::{Array, Device, Result};
 
-pub(super) static HEADER: Source = source!("schedule.cuh");
+pub(in crate::precond) static HEADER: Source = source!("colours.cuh");
 
 /// Keeps a single block's launch short enough for Ctrl-C and for a display's watchdog.
 const MOST_COLOURS_IN_A_STAGE: usize = 4096;
 
 /// Rows numbered colour by colour. No two rows of one colour are coupled.
-pub(super) struct Schedule {
-    starts: Vec<u32>,
+pub(in crate::precond) struct Colours {
+    pub starts: Vec<u32>,
     starts_on_device: Array<u32>,
 }
 
 /// One launch: a colour on the whole GPU, or a run of small colours on one block, for which a
 /// barrier costs less than a launch.
 #[derive(Clone)]
-pub(super) struct Stage<'a> {
-    schedule: &'a Schedule,
+pub(in crate::precond) struct Stage<'a> {
+    all: &'a Colours,
     pub colours: Range<usize>,
 }
 
-impl Schedule {
+impl Colours {
     /// `starts` holds each colour's first row, and then the number of rows.
     pub fn new(starts: Vec<u32>, device: Device) -> Result<Self> {
         Ok(Self { starts_on_device: Array::from(starts.clone()).into_device(device)?, starts })
     }
 
-    pub fn colours(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.starts.len() - 1
     }
 
@@ -51,7 +51,7 @@ impl Schedule {
                 {
                     colours.end += 1;
                 }
-                _ => stages.push(Stage { schedule: self, colours: colour..colour + 1 }),
+                _ => stages.push(Stage { all: self, colours: colour..colour + 1 }),
             }
         }
         stages
@@ -59,23 +59,23 @@ impl Schedule {
 }
 
 impl Stage<'_> {
-    /// The grid for a kernel that loops over the rows with `threads_per_row` threads each.
-    pub fn grid(&self, threads_per_row: usize) -> Grid {
+    /// The grid for a kernel that loops over the rows.
+    pub fn grid(&self) -> Grid {
         match self.colours.len() {
-            1 => Grid::Resident(self.schedule.rows(self.colours.start).len() * threads_per_row),
+            1 => Grid::Resident(self.all.rows(self.colours.start).len()),
             _ => Grid::OneBlock,
         }
     }
 }
 
 #[repr(C)]
-pub(super) struct RawStage(In<u32>, [u32; 3]);
+pub(in crate::precond) struct RawStage(In<u32>, [u32; 3]);
 
 impl Argument for Stage<'_> {
     type Raw = RawStage;
     fn raw(self) -> RawStage {
         let Range { start, end } = self.colours;
-        let Schedule { starts, starts_on_device } = self.schedule;
+        let Colours { starts, starts_on_device } = self.all;
         let on_device = starts_on_device.view().part(start..end + 1);
         RawStage(on_device.raw(), [(end - start) as u32, starts[start], starts[end]])
     }

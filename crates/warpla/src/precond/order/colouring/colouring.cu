@@ -1,18 +1,13 @@
 // Colouring by parity, and greedy colouring with the result of a sequential pass.
 #include "csr.cuh"
 
-struct Pattern {
-  const u64* offsets;
-  const u32* columns;
-};
-
 __global__ void count_columns(u64 nnz, const u32* columns, u64* counts) {
   if (const u64 entry = global_thread(); entry < nnz) atomicAdd(counts + columns[entry], 1ull);
 }
 
-__global__ void list_rows_by_column(u32 n, Pattern a, u64* next, u32* rows) {
+__global__ void list_rows_by_column(Pattern a, u64* next, u32* rows) {
   const u64 row = team_index();
-  if (row >= n) return;
+  if (row >= a.rows) return;
   for (u64 entry = a.offsets[row] + team_member(); entry < a.offsets[row + 1]; entry += TEAM)
     rows[atomicAdd(next + a.columns[entry], 1ull)] = u32(row);
 }
@@ -22,9 +17,9 @@ __global__ void list_rows_by_column(u32 n, Pattern a, u64* next, u32* rows) {
 // the parity of the distance to it.
 enum Survey : u32 { EVEN_ROWS, CONFLICT };
 
-__global__ void link_rows(u32 n, Pattern a, u32* links, u32* survey) {
+__global__ void link_rows(Pattern a, u32* links, u32* survey) {
   u32 as_long_as_previous = 0;
-  for (u64 row = global_thread(); row < n; row += grid_threads()) {
+  for (u64 row = global_thread(); row < a.rows; row += grid_threads()) {
     const u64 begin = a.offsets[row], end = a.offsets[row + 1];
     const u32 parent = begin < end ? smaller(a.columns[begin], u32(row)) : u32(row);
     links[row] = parent << 1 | (parent != row);
@@ -44,9 +39,9 @@ __global__ void find_parities(u32 n, u32* links, u32* colours) {
   colours[row] = link & 1;
 }
 
-__global__ void find_conflict(u32 n, Pattern a, const u32* colours, u32* survey) {
+__global__ void find_conflict(Pattern a, const u32* colours, u32* survey) {
   const u64 row = team_index();
-  if (row >= n || survey[CONFLICT]) return;
+  if (row >= a.rows || survey[CONFLICT]) return;
   for (u64 entry = a.offsets[row] + team_member(); entry < a.offsets[row + 1]; entry += TEAM)
     if (a.columns[entry] != row && colours[a.columns[entry]] == colours[row]) survey[CONFLICT] = 1;
 }
@@ -62,6 +57,8 @@ constexpr u32 POLLS_PER_CHECK = 64;
 // `run` rows (a power of two), then the second of each, and so on.
 struct EarlierNeighbours {
   u32 row, run;
+  // If there are tiles, rows of other tiles do not count.
+  const u32* tile_of;
   const u32 *next, *end, *mirror_next, *mirror_end;
 
   __device__ u32 take() {
@@ -71,6 +68,7 @@ struct EarlierNeighbours {
         next = mirror_next, end = mirror_next = mirror_end;
       }
       const u32 other = *next++, its_turn = other & (run - 1), my_turn = row & (run - 1);
+      if (tile_of && tile_of[other] != tile_of[row]) continue;
       if (its_turn < my_turn || (its_turn == my_turn && other < row)) return other;
     }
   }
@@ -92,18 +90,16 @@ __device__ inline u32 lowest_free_colour(u64 taken, EarlierNeighbours all, const
   return first + __ffsll(~taken) - 1;
 }
 
-// A thread to a row. Blocks number themselves as they start, so a row only ever waits for blocks
-// that are already running, and the wait cannot deadlock. Gives up at a level above `deepest`.
-__global__ void colour_rows(u32 n, Pattern a, Pattern mirror, u32 has_mirror, u32 first_fit,
-                            u32 run, u32 deepest, u64* states, u32* colours, u32* outcome) {
-  __shared__ u32 block;
-  if (threadIdx.x == 0) block = atomicAdd(outcome + NEXT_BLOCK, 1u);
-  __syncthreads();
-  const u32 runs = (n + run - 1) / run, visit = block * BLOCK + threadIdx.x;
+// A thread to a row, which waits for earlier ones. Gives up at a level above `deepest`.
+__global__ void colour_rows(Pattern a, Pattern mirror, u32 has_mirror, const u32* tile_of,
+                            u32 first_fit, u32 run, u32 deepest, u64* states, u32* colours,
+                            u32* outcome) {
+  const u32 n = a.rows, runs = (n + run - 1) / run;
+  const u32 visit = take_ticket(outcome + NEXT_BLOCK) * BLOCK + threadIdx.x;
   const u32 row = visit % runs * run + visit / runs;
   bool done = visit / runs >= run || row >= n;
 
-  EarlierNeighbours all{row, run};
+  EarlierNeighbours all{row, run, tile_of};
   if (!done) {
     const u64 begin = a.offsets[row], end = a.offsets[row + 1];
     all.next = a.columns + begin;

@@ -1,0 +1,154 @@
+//! The matching of rows to columns with the largest product, by shortest augmenting paths (after
+//! Duff and Koster, 2001).
+//!
+//! An entry costs −log₂ of its magnitude. Each row and column has a price, no entry costs less than
+//! its two prices, and a matched one costs just that. So the prices are the logarithms of scales.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::scalar::Math;
+use crate::sparse::csr::HostRows;
+use crate::{Result, Scalar, cpu, interrupt};
+
+const NONE: u32 = u32::MAX;
+
+/// The row for each column, and the prices of the rows and of the columns. If the matrix is
+/// structurally singular, the rows that are left over take the columns that are.
+pub(super) fn heaviest<T: Scalar>(a: HostRows<T>) -> Result<(Vec<u32>, [Vec<f64>; 2])> {
+    let n = a.rows();
+    let mut matching = Matching {
+        a,
+        costs: cpu::tabulate(a.values.len(), |entry| -a.values[entry].magnitude().log2())?,
+        row_prices: vec![0.0; n],
+        column_prices: vec![0.0; n],
+        row_of: vec![NONE; n],
+        column_of: vec![NONE; n],
+        distances: vec![f64::INFINITY; n],
+        reached_from: vec![NONE; n],
+    };
+    matching.start_greedily();
+    for row in 0..n {
+        if matching.column_of[row] == NONE {
+            interrupt::check()?;
+            matching.augment_from(row);
+        }
+    }
+    let Matching { mut row_of, column_of, mut row_prices, mut column_prices, .. } = matching;
+    let spare_rows = (0..).zip(column_of).filter(|&(_, column)| column == NONE);
+    row_of
+        .iter_mut()
+        .filter(|row| **row == NONE)
+        .zip(spare_rows)
+        .for_each(|(row, (spare, _))| *row = spare);
+
+    // Only sums of two prices matter, so both kinds can have the same mean.
+    let excess =
+        (row_prices.iter().sum::<f64>() - column_prices.iter().sum::<f64>()) / (2 * n) as f64;
+    row_prices.iter_mut().for_each(|price| *price -= excess);
+    column_prices.iter_mut().for_each(|price| *price += excess);
+    Ok((row_of, [row_prices, column_prices]))
+}
+
+struct Matching<'a, T> {
+    a: HostRows<'a, T>,
+    costs: Vec<f64>,
+    row_prices: Vec<f64>,
+    column_prices: Vec<f64>,
+    row_of: Vec<u32>,
+    column_of: Vec<u32>,
+    /// Of each column in the current search: infinite if not reached, and negative once settled.
+    distances: Vec<f64>,
+    reached_from: Vec<u32>,
+}
+
+impl<T: Scalar> Matching<'_, T> {
+    /// The column of each entry that is not zero, and what it costs above its prices.
+    fn margins(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        self.a.span(row).filter(|&entry| self.costs[entry].is_finite()).map(move |entry| {
+            let column = self.a.columns[entry] as usize;
+            (column, self.costs[entry] - self.row_prices[row] - self.column_prices[column])
+        })
+    }
+
+    /// Raises all prices as far as they go, and takes the entries that then have no margin.
+    fn start_greedily(&mut self) {
+        let n = self.a.rows();
+        let mut least_in_columns = vec![f64::INFINITY; n];
+        for row in 0..n {
+            self.row_prices[row] =
+                self.margins(row).map(|(_, margin)| margin).reduce(f64::min).unwrap_or(0.0);
+            for (column, margin) in self.margins(row) {
+                least_in_columns[column] = least_in_columns[column].min(margin);
+            }
+        }
+        self.column_prices = least_in_columns
+            .into_iter()
+            .map(|least| if least.is_finite() { least } else { 0.0 })
+            .collect();
+        // The diagonal goes first, so that no row moves for nothing.
+        for only_diagonal in [true, false] {
+            for row in 0..n {
+                let is_free =
+                    |column: usize| self.row_of[column] == NONE && self.column_of[row] == NONE;
+                let suits = |&(column, margin): &(usize, f64)| {
+                    margin <= 0.0 && is_free(column) && (column == row || !only_diagonal)
+                };
+                let found = self.margins(row).find(suits);
+                if let Some((column, _)) = found {
+                    (self.row_of[column], self.column_of[row]) = (row as u32, column as u32);
+                }
+            }
+        }
+    }
+
+    /// Dijkstra's search for the nearest free column, and the exchange along the path to it.
+    fn augment_from(&mut self, root: usize) {
+        let (mut queue, mut reached, mut settled) = (BinaryHeap::new(), Vec::new(), Vec::new());
+        let (mut row, mut distance, mut steps) = (root, 0.0, Vec::new());
+        let end = 'search: loop {
+            steps.extend(self.margins(row));
+            for (column, margin) in steps.drain(..) {
+                let through_row = distance + if margin > 0.0 { margin } else { 0.0 };
+                if through_row < self.distances[column] {
+                    (self.distances[column], self.reached_from[column]) = (through_row, row as u32);
+                    // Among equals, a free column ends the search at once, and the others go
+                    // breadth first.
+                    queue.push(Reverse((
+                        through_row.to_bits(),
+                        self.row_of[column] != NONE,
+                        reached.len(),
+                        column,
+                    )));
+                    reached.push(column);
+                }
+            }
+            let column = loop {
+                // With no way out of these columns, they stay settled for all later searches.
+                let Some(Reverse((.., column))) = queue.pop() else { return };
+                if self.distances[column] >= 0.0 {
+                    break column;
+                }
+            };
+            distance = std::mem::replace(&mut self.distances[column], -1.0);
+            if self.row_of[column] == NONE {
+                break 'search column;
+            }
+            settled.push((column, distance));
+            row = self.row_of[column] as usize;
+        };
+
+        self.row_prices[root] += distance;
+        for (column, its_distance) in settled {
+            self.column_prices[column] -= distance - its_distance;
+            self.row_prices[self.row_of[column] as usize] += distance - its_distance;
+        }
+        let mut column = end as u32;
+        while column != NONE {
+            let row = self.reached_from[column as usize];
+            self.row_of[column as usize] = row;
+            column = std::mem::replace(&mut self.column_of[row as usize], column);
+        }
+        reached.into_iter().for_each(|column| self.distances[column] = f64::INFINITY);
+    }
+}

@@ -1,0 +1,75 @@
+//! Scaling rows and columns, and moving large entries onto the diagonal. This runs on the CPU.
+
+mod matching;
+
+use crate::scalar::Math;
+use crate::sparse::csr::{Csr, HostRows};
+use crate::{Device, Result, Scalar, cpu};
+
+/// Each round of Ruiz's iteration takes the square root of what is left uneven.
+const RUIZ_ROUNDS: usize = 4;
+
+pub(super) struct Balance {
+    /// The row that goes to each place, unless none moves.
+    pub matched_rows: Option<Vec<u32>>,
+    /// For A's rows and for its columns. They are powers of two, and so cause no rounding.
+    pub scales: [Vec<f64>; 2],
+}
+
+impl Balance {
+    /// Makes the product of the diagonal as large as it can be. Its entries then scale to about
+    /// one, and no other is much larger.
+    pub fn by_matching<T: Scalar>(a: &Csr<T>) -> Result<Self> {
+        let (rows, logarithms) = matching::heaviest(a.on(Device::CPU)?.spans().host())?;
+        Ok(Self {
+            matched_rows: Some(rows).filter(|rows| !rows.is_sorted()),
+            scales: as_scales::<T>(logarithms),
+        })
+    }
+
+    /// Scales a definite matrix's diagonal to about one, and otherwise the largest entry of each
+    /// row and column.
+    pub fn by_equilibration<T: Scalar>(a: &Csr<T>, definite: bool) -> Result<Self> {
+        let a = a.on(Device::CPU)?;
+        let a = a.spans().host();
+        let logarithms = if definite {
+            let halves = cpu::tabulate(a.rows(), |row| -a.at(row, row).re().log2() / 2.0)?;
+            [halves.clone(), halves]
+        } else {
+            ruiz(a).map(|scales| scales.into_iter().map(f64::log2).collect())
+        };
+        Ok(Self { matched_rows: None, scales: as_scales::<T>(logarithms) })
+    }
+
+    pub fn moved_rows(&self) -> usize {
+        self.matched_rows.iter().flatten().zip(0..).filter(|&(&row, place)| row != place).count()
+    }
+}
+
+fn ruiz<T: Scalar>(a: HostRows<T>) -> [Vec<f64>; 2] {
+    let [mut of_rows, mut of_columns] = [vec![1.0; a.rows()], vec![1.0; a.rows()]];
+    let even_out =
+        |scale: &mut f64, largest: f64| *scale /= if largest > 0.0 { largest.sqrt() } else { 1.0 };
+    for _ in 0..RUIZ_ROUNDS {
+        let mut in_columns = vec![0.0f64; a.rows()];
+        for (row, scale) in of_rows.iter_mut().enumerate() {
+            let ((columns, values), mut in_row) = (a.row(row), 0.0f64);
+            for (&column, value) in columns.iter().zip(values) {
+                let size = value.magnitude() * *scale * of_columns[column as usize];
+                in_row = in_row.max(size);
+                in_columns[column as usize] = in_columns[column as usize].max(size);
+            }
+            even_out(scale, in_row);
+        }
+        of_columns.iter_mut().zip(in_columns).for_each(|(scale, largest)| even_out(scale, largest));
+    }
+    [of_rows, of_columns]
+}
+
+/// From logarithms to powers of two, of which the product of two stays within `T`'s range.
+fn as_scales<T: Scalar>(logarithms: [Vec<f64>; 2]) -> [Vec<f64>; 2] {
+    let most = if T::EPSILON > f64::EPSILON { 60.0 } else { 500.0 };
+    logarithms.map(|all| {
+        all.into_iter().map(|power| 2f64.powi(power.clamp(-most, most).round() as i32)).collect()
+    })
+}

@@ -1,0 +1,145 @@
+//! How the factors' rows and columns relate to the matrix's, and moving vectors between the two.
+
+use std::sync::Arc;
+
+use crate::operator::FusedOperator;
+use crate::scalar::Math;
+use crate::sparse::assemble::Triplets;
+use crate::sparse::csr::{Csr, HostRows};
+use crate::sparse::{Pattern, Permutation, Storage};
+use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu};
+
+pub(super) struct Places {
+    /// The matrix's row and column for each of the factors'. With overlap, some come several times.
+    pub rows: Array<u32>,
+    pub columns: Array<u32>,
+    /// For the matrix's rows and for its columns.
+    pub scales: Option<[Array<f64>; 2]>,
+}
+
+impl Places {
+    pub fn on(&self, device: Device) -> Result<Self> {
+        let scales = match &self.scales {
+            Some([of_rows, of_columns]) => Some([of_rows.on(device)?, of_columns.on(device)?]),
+            None => None,
+        };
+        Ok(Self { rows: self.rows.on(device)?, columns: self.columns.on(device)?, scales })
+    }
+
+    pub fn host<'a, T: Scalar>(&'a self, a: &'a Csr<T>) -> Given<'a, T> {
+        let scales = self.scales.as_ref().map(|both| both.each_ref().map(Array::host));
+        Given { a: a.spans().host(), rows: self.rows.host(), columns: self.columns.host(), scales }
+    }
+}
+
+/// The matrix as the factors see it, on the CPU.
+#[derive(Clone, Copy)]
+pub(super) struct Given<'a, T> {
+    a: HostRows<'a, T>,
+    rows: &'a [u32],
+    columns: &'a [u32],
+    scales: Option<[&'a [f64]; 2]>,
+}
+
+impl<T: Scalar> Given<'_, T> {
+    /// The values of one row at these columns.
+    #[inline(always)]
+    pub fn fill(&self, row: usize, columns: &[u32], values: &mut [T]) {
+        let row = self.rows[row] as usize;
+        for (value, &column) in values.iter_mut().zip(columns) {
+            let column = self.columns[column as usize] as usize;
+            let given = self.a.at(row, column);
+            *value = self
+                .scales
+                .map_or(given, |[rows, columns]| given.scaled(rows[row] * columns[column]));
+        }
+    }
+
+    pub fn column_scale(&self, column: usize) -> f64 {
+        self.scales.map_or(1.0, |[_, scales]| scales[self.columns[column] as usize])
+    }
+}
+
+/// How overlapping subdomains share a row.
+pub(super) enum Overlap {
+    None,
+    /// Whether each of the factors' columns is the one that gives the result.
+    Restricted(Vec<bool>),
+    /// All add to it, weighted on both sides by one over the root of their number.
+    Symmetric,
+}
+
+/// What surrounds the triangular solves.
+#[derive(Clone)]
+pub(super) enum Transfer<T> {
+    Direct,
+    Renumbered(Arc<Permutation>),
+    Weighted { inward: Arc<dyn FusedOperator<T>>, outward: Arc<dyn FusedOperator<T>> },
+}
+
+impl<T: Scalar> Transfer<T> {
+    /// For a matrix of this size.
+    pub fn weighted(places: &Places, overlap: &Overlap, size: usize) -> Result<Self> {
+        let (device, Places { rows, columns, scales }) =
+            (places.rows.device(), places.on(Device::CPU)?);
+        let (count, mut holders) = (rows.len(), vec![0u32; size]);
+        rows.host().iter().for_each(|&row| holders[row as usize] += 1);
+        let weight = |side: usize, place: u32| {
+            let share = if let Overlap::Symmetric = overlap {
+                f64::from(holders[place as usize]).sqrt()
+            } else {
+                1.0
+            };
+            T::real(scales.as_ref().map_or(1.0, |both| both[side].host()[place as usize]) / share)
+        };
+        let one_in_each_row = Pattern {
+            offsets: cpu::tabulate(count + 1, |row| row as u64)?.into(),
+            columns: rows.share(),
+        };
+        let weights = cpu::tabulate(count, |row| weight(0, rows.host()[row]))?;
+        let inward = Csr { shape: (count, size), ..one_in_each_row.with_values(weights.into()) };
+
+        let counts =
+            |&copy: &u32| !matches!(overlap, Overlap::Restricted(is_own) if !is_own[copy as usize]);
+        let copies: Vec<_> = (0..count as u32).filter(counts).collect();
+        let targets = cpu::tabulate(copies.len(), |at| columns.host()[copies[at] as usize])?;
+        let weights = cpu::tabulate(copies.len(), |at| weight(1, targets[at]))?;
+        let outward = Triplets {
+            shape: (size, count),
+            rows: Array::from(targets).into_device(device)?,
+            columns: Array::from(copies).into_device(device)?,
+            values: Array::from(weights).into_device(device)?,
+        };
+        let prepare = |csr: Csr<T>| Storage::prepared(&csr).map(Storage::into_operator);
+        Ok(Self::Weighted {
+            inward: prepare(inward.on(device)?)?,
+            outward: prepare(outward.into_csr()?)?,
+        })
+    }
+
+    /// z = M⁻¹ r, given the solve with the factors, which have `rows` rows.
+    pub fn around(
+        &self,
+        solve: &dyn FusedOperator<T>,
+        rows: usize,
+        r: View<T>,
+        mut z: ViewMut<T>,
+    ) -> Result<()> {
+        let vector = || Array::unfilled(r.device(), rows);
+        match self {
+            Self::Direct => solve.apply(r, z),
+            Self::Renumbered(permutation) => {
+                let mut solved = vector()?;
+                permutation.renumber(r, z.view_mut())?;
+                solve.apply(z.view(), solved.view_mut())?;
+                permutation.restore(solved.view(), z)
+            }
+            Self::Weighted { inward, outward } => {
+                let (mut right, mut solved) = (vector()?, vector()?);
+                inward.apply(r, right.view_mut())?;
+                solve.apply(right.view(), solved.view_mut())?;
+                outward.apply(solved.view(), z)
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! ILUT(p, t): elimination that drops entries by their size, on all CPU threads.
+//!
+//! Threads take runs of rows in order, and wait where a row needs one that is not finished. So
+//! the factors do not depend on the number of threads.
+
+mod assemble;
+mod row;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use row::Workspace;
+
+use super::pivoting::{Outcome, Pivoting};
+use super::places::Given;
+use crate::precond::budget::Account;
+use crate::precond::order::Structure;
+use crate::sparse::csr::Csr;
+use crate::sparse::pattern::HostPattern;
+use crate::{Array, Result, Scalar, cpu};
+
+const NONE: u32 = u32::MAX;
+/// A shorter run would cost more to hand out than it gains.
+const SHORTEST_RUN: usize = 64;
+/// Multiplications between two looks at the budget.
+const WORK_PER_LOOK: usize = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub(super) struct Rule {
+    /// The most entries in a row of L, and in a row of U.
+    pub fill: usize,
+    pub drop_tol: f64,
+    /// The share of what a row drops that goes to its pivot.
+    pub compensation: f64,
+    pub swaps_columns: bool,
+    /// Whether L is Uᴴ.
+    pub symmetric: bool,
+}
+
+/// Factors on the CPU, with an unused diagonal entry between L and U.
+pub(super) struct Factored<T> {
+    pub matrix: Csr<T>,
+    pub inverse_pivots: Array<T>,
+    /// The column that each row pivots on, unless that is always its own.
+    pub pivot_columns: Option<Vec<u32>>,
+}
+
+/// A finished row: its entries of L by the rows that they refer to, and then those of U by column.
+struct Row<T> {
+    entries: Box<[(u32, T)]>,
+    lower: usize,
+    inverse_pivot: T,
+}
+
+struct Job<'a, T> {
+    pattern: HostPattern<'a>,
+    given: Given<'a, T>,
+    rule: Rule,
+    pivoting: Pivoting,
+    rows: Vec<OnceLock<Row<T>>>,
+    /// If columns are swapped: the row that pivots on each, once there is one.
+    pivot_rows: Vec<AtomicU32>,
+    first_failure: AtomicUsize,
+    account: &'a Account,
+}
+
+/// The factors, unless a row fails.
+pub(super) fn factor<T: Scalar>(
+    (pattern, structure): (HostPattern, &Structure),
+    given: Given<T>,
+    rule: Rule,
+    pivoting: Pivoting,
+    account: &Account,
+) -> Result<(Option<Factored<T>>, Outcome)> {
+    let (n, runs) = (pattern.rows(), runs(pattern, structure, rule.swaps_columns));
+    account.release_entries();
+    let job = Job {
+        pattern,
+        given,
+        rule,
+        pivoting,
+        rows: (0..n).map(|_| OnceLock::new()).collect(),
+        pivot_rows: (0..if rule.swaps_columns { n } else { 0 }).map(|_| NONE.into()).collect(),
+        first_failure: usize::MAX.into(),
+        account,
+    };
+    let outcomes = cpu::map_in_order(
+        runs.len() - 1,
+        || Workspace::new(n),
+        || account.listen(),
+        |workspace, run| job.factor_run(runs[run] as usize..runs[run + 1] as usize, workspace),
+    );
+    job.account.check()?;
+    let outcome = outcomes.into_iter().fold(Outcome::CLEAN, Outcome::and);
+    Ok((outcome.failed_row().is_none().then(|| assemble::factors(job)).transpose()?, outcome))
+}
+
+/// The first row of each thread's task, and the total. A column swap stays within one.
+fn runs(pattern: HostPattern, structure: &Structure, swaps_columns: bool) -> Vec<u32> {
+    let mut starts = match structure {
+        Structure::Tiles(starts) | Structure::Subdomains(starts) => return starts.clone(),
+        _ => vec![0],
+    };
+    // A run can start beside the one before only if its first row does not need that one's last.
+    for row in (0..pattern.rows() as u32).filter(|_| !swaps_columns) {
+        let is_long = (row - starts[starts.len() - 1]) as usize >= SHORTEST_RUN;
+        if is_long && pattern.row(row as usize).binary_search(&(row - 1)).is_err() {
+            starts.push(row);
+        }
+    }
+    starts.push(pattern.rows() as u32);
+    starts
+}
+
+impl<T: Scalar> Job<'_, T> {
+    fn factor_run(&self, run: Range<usize>, workspace: &mut Workspace<T>) -> Outcome {
+        let (mut outcome, mut entries, mut work) = (Outcome::CLEAN, 0, 0);
+        if self.is_off(run.start) {
+            return outcome;
+        }
+        workspace.start_run(run.clone());
+        for row in run {
+            let Some((finished, column, its_work)) = workspace.factor_row(self, row, &mut outcome)
+            else {
+                break;
+            };
+            if outcome.failed_row().is_some() {
+                self.first_failure.fetch_min(row, Relaxed);
+                break;
+            }
+            let mirrored = if self.rule.symmetric { finished.entries.len() } else { 0 };
+            (entries, work) = (entries + mirrored + finished.entries.len() + 1, work + its_work);
+            self.rows[row].get_or_init(|| finished);
+            column.into_iter().for_each(|column| self.claim(row as u32, column));
+            if work > WORK_PER_LOOK
+                && !self.account.spend(std::mem::take(&mut entries), std::mem::take(&mut work))
+            {
+                break;
+            }
+        }
+        workspace.leftovers().for_each(|(row, column)| self.claim(row, column));
+        self.account.spend(entries, work);
+        outcome
+    }
+
+    fn claim(&self, row: u32, column: u32) {
+        if let Some(slot) = self.pivot_rows.get(column as usize) {
+            slot.store(row, Relaxed);
+        }
+    }
+
+    /// Whether this row's result is no longer wanted.
+    fn is_off(&self, row: usize) -> bool {
+        self.first_failure.load(Relaxed) < row || self.account.check().is_err()
+    }
+
+    /// What another thread will provide for this row, unless the job is called off first.
+    #[inline(always)]
+    fn wait_for<R>(&self, row: usize, result: impl Fn() -> Option<R>) -> Option<R> {
+        loop {
+            match result() {
+                None if !self.is_off(row) => {
+                    self.account.listen();
+                    std::thread::yield_now();
+                }
+                result => return result,
+            }
+        }
+    }
+}

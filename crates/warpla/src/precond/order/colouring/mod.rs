@@ -1,0 +1,39 @@
+//! Grouping rows into colours, so that no two coupled rows share one.
+//!
+//! Both rules visit the rows in the order given. That keeps a grid's regularity (red-black for 5
+//! and 7 points, 8 colours for 27), which random priorities would destroy. A GPU departs from that
+//! order only where it would be too serial.
+
+mod cpu;
+mod cuda;
+
+pub(in crate::precond) use cuda::levels_within_tiles;
+
+use super::Graph;
+use crate::sparse::Pattern;
+use crate::{Array, Result};
+
+/// How a row's colour follows from those of the coupled rows before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::precond) enum Rule {
+    /// One above the highest. These *levels* keep every dependency, and so the factors.
+    Levels,
+    /// The lowest that is free. This gives few colours, and other factors.
+    FirstFit,
+}
+
+/// Each row's colour, and the number of colours.
+pub(in crate::precond) fn colour(graph: &Graph, rule: Rule) -> Result<(Array<u32>, usize)> {
+    match graph.pattern.device().gpu() {
+        Some(gpu) => cuda::colour(gpu, graph, rule),
+        None => cpu::colour(graph, rule),
+    }
+}
+
+/// Colours 0 and 1, if giving each row the opposite of its first column's is valid.
+pub(crate) fn two_colours(pattern: &Pattern) -> Result<Option<Array<u32>>> {
+    match pattern.device().gpu() {
+        Some(gpu) => Ok(cuda::try_two_colours(gpu, pattern)?.ok()),
+        None => cpu::two_colours(pattern.host()),
+    }
+}

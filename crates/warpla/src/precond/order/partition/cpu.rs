@@ -1,0 +1,72 @@
+//! A round of pairing on the CPU. `partition.cu` follows the same rules.
+
+use super::NONE;
+use crate::sparse::csr::HostRows;
+use crate::{Array, cpu};
+
+/// Strengths within about a quarter of each other count as equal.
+const IGNORED_BITS: u32 = 50;
+
+pub(super) struct Suitors<'a> {
+    pub graph: HostRows<'a, f64>,
+    pub sizes: &'a [u32],
+    pub most: u32,
+}
+
+impl Suitors<'_> {
+    /// Pairs the single clusters that wish for each other.
+    pub fn propose(&self, strangers: bool, mates: &mut [u32], wishes: &mut [u32]) {
+        cpu::fill_with(wishes, |cluster| self.wish(cluster, strangers, mates).unwrap_or(NONE));
+        cpu::fill_with(mates, |cluster| match wishes[cluster] {
+            wish if wish != NONE && wishes[wish as usize] == cluster as u32 => wish,
+            _ => NONE,
+        });
+    }
+
+    /// A cluster keeps its mate. A single one wants the strongest coupling for the size, and among
+    /// equals the number that differs in the lowest bits, which cuts a uniform grid into boxes.
+    fn wish(&self, cluster: usize, strangers: bool, mates: &[u32]) -> Option<u32> {
+        let (own, size) = (cluster as u32, self.sizes[cluster]);
+        let is_free = |other: u32| {
+            other != own
+                && mates.get(other as usize) == Some(&NONE)
+                && size + self.sizes[other as usize] <= self.most
+        };
+        if mates[cluster] != NONE {
+            return Some(mates[cluster]);
+        }
+        if strangers {
+            return Some(own ^ 1).filter(|&other| is_free(other));
+        }
+        let (others, strengths) = self.graph.row(cluster);
+        let appeal = |&(&other, strength): &(&u32, &f64)| {
+            let score = strength / (f64::from(size) * f64::from(self.sizes[other as usize]));
+            (score.to_bits() >> IGNORED_BITS, !(own ^ other))
+        };
+        others
+            .iter()
+            .zip(strengths)
+            .filter(|&(&other, _)| is_free(other))
+            .max_by_key(appeal)
+            .map(|(&other, _)| other)
+    }
+}
+
+pub(super) fn number_pairs(
+    mates: &[u32],
+    sizes: &[u32],
+    mut most_pairs: usize,
+) -> (Array<u32>, Array<u32>) {
+    let (mut labels, mut merged) = (Vec::with_capacity(mates.len()), Vec::new());
+    for (cluster, (&mate, &size)) in mates.iter().zip(sizes).enumerate() {
+        if (mate as usize) < cluster && most_pairs > 0 {
+            most_pairs -= 1;
+            labels.push(labels[mate as usize]);
+            merged[labels[cluster] as usize] += size;
+        } else {
+            labels.push(merged.len() as u32);
+            merged.push(size);
+        }
+    }
+    (labels.into(), merged.into())
+}

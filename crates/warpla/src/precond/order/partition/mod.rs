@@ -1,0 +1,149 @@
+//! Cutting a matrix into parts that hold its strong couplings, with no geometry.
+//!
+//! Every row starts as a cluster. In each round, clusters that prefer each other pair up, until
+//! as many are left as were asked for. Both devices give the same parts.
+
+mod cpu;
+
+use crate::cuda::{Grid, Source, source};
+use crate::primitives::{exclusive_scan, vector};
+use crate::scalar::Math;
+use crate::sparse::assemble::{Triplets, expand};
+use crate::sparse::csr::{self, Csr};
+use crate::{Array, Result, Scalar, interrupt};
+
+static KERNELS: Source = source!("partition.cu", csr::HEADER);
+
+/// No mate.
+const NONE: u32 = u32::MAX;
+/// Chances in a round for a cluster whose first choice was taken.
+const PROPOSALS: usize = 4;
+/// A part may be this much above the mean, unless that would leave too many.
+const SLACK: f64 = 1.5;
+
+/// Each row's part, below `count`.
+pub(in crate::precond) struct Partition {
+    pub labels: Array<u32>,
+    pub count: usize,
+}
+
+/// The strength of the coupling between each two clusters, the same in both directions.
+pub(in crate::precond) struct Couplings(Csr<f64>);
+
+impl Couplings {
+    /// The magnitudes of A's entries, with its rows and columns merged into nodes if there are any.
+    pub fn new<T: Scalar>(
+        a: &Csr<T>,
+        hermitian: bool,
+        nodes: Option<([&Array<u32>; 2], usize)>,
+    ) -> Result<Self> {
+        let mut sizes = Array::<f64>::unfilled(a.device(), a.nnz())?;
+        if let Some(gpu) = a.device().gpu() {
+            let arguments = (a.nnz() as u64, &a.values, &mut sizes);
+            gpu.launch(&KERNELS, "take_magnitudes", Grid::Threads(a.nnz()), arguments)?;
+        } else {
+            let values = a.values.host();
+            crate::cpu::fill_with(sizes.host_mut(), |entry| values[entry].magnitude());
+        }
+        let mut couplings = Self(a.pattern().with_values(sizes));
+        if let Some((labels, count)) = nodes {
+            couplings = couplings.merged(labels, count)?;
+        }
+        if hermitian {
+            return Ok(couplings);
+        }
+        let Csr { shape, offsets, columns, values } = couplings.0;
+        let rows = expand(&offsets, values.len())?;
+        let (rows, columns) = (vector::joined(&rows, &columns)?, vector::joined(&columns, &rows)?);
+        Triplets { shape, rows, columns, values: vector::joined(&values, &values)? }
+            .into_csr()
+            .map(Self)
+    }
+
+    /// At most `parts` parts, and fewer only if there are fewer nodes.
+    pub fn partition(&self, parts: usize) -> Result<Partition> {
+        let (device, nodes) = (self.0.device(), self.0.rows());
+        let (mut clusters, mut labels) = (Self(self.0.share()), vector::counting(device, nodes)?);
+        let mut sizes = Array::from(vec![1u32; nodes]).into_device(device)?;
+        let (mut most, mut joins_strangers) =
+            ((SLACK * nodes as f64 / parts as f64).max(2.0), false);
+        while sizes.len() > parts {
+            interrupt::check()?;
+            let (count, surplus) = (sizes.len(), sizes.len() - parts);
+            let mates = clusters.pair_up(&sizes, most as u32, joins_strangers)?;
+            let (cluster_labels, merged_sizes) = number_pairs(&mates, &sizes, surplus)?;
+            sizes = merged_sizes;
+            labels = vector::gather(cluster_labels.view(), labels.view())?;
+            clusters = clusters.merged([&cluster_labels; 2], sizes.len())?;
+            // Stars and loose rows find no neighbour to pair with, and full clusters no room.
+            if 32 * (count - sizes.len()) < count && std::mem::replace(&mut joins_strangers, true) {
+                most *= 1.25;
+            }
+        }
+        Ok(Partition { labels, count: sizes.len() })
+    }
+
+    fn merged(&self, [of_rows, of_columns]: [&Array<u32>; 2], count: usize) -> Result<Self> {
+        let Csr { offsets, columns, values, .. } = &self.0;
+        let rows = vector::gather(of_rows.view(), expand(offsets, values.len())?.view())?;
+        let columns = vector::gather(of_columns.view(), columns.view())?;
+        Triplets { shape: (count, count), rows, columns, values: values.share() }
+            .into_csr()
+            .map(Self)
+    }
+
+    /// Each cluster's mate, such that no pair is larger than `most`. With `joins_strangers`, those
+    /// that are left over may pair with their neighbour in the numbering.
+    fn pair_up(&self, sizes: &Array<u32>, most: u32, joins_strangers: bool) -> Result<Array<u32>> {
+        let (device, count) = (sizes.device(), sizes.len());
+        let (mut mates, mut wishes) =
+            (Array::unfilled(device, count)?, Array::unfilled(device, count)?);
+        mates.view_mut().set_bytes(0xff)?;
+        for proposal in 0..PROPOSALS + usize::from(joins_strangers) {
+            let strangers = proposal == PROPOSALS;
+            if let Some(gpu) = device.gpu() {
+                let arguments =
+                    (self.0.spans(), sizes, most, u32::from(strangers), &mates, &mut wishes);
+                gpu.launch(&KERNELS, "wish_for_mates", Grid::Threads(count), arguments)?;
+                gpu.launch(
+                    &KERNELS,
+                    "grant_wishes",
+                    Grid::Threads(count),
+                    (count as u32, &wishes, &mut mates),
+                )?;
+            } else {
+                let suitors =
+                    cpu::Suitors { graph: self.0.spans().host(), sizes: sizes.host(), most };
+                suitors.propose(strangers, mates.host_mut(), wishes.host_mut());
+            }
+        }
+        Ok(mates)
+    }
+}
+
+/// Each cluster's new number and the new sizes, after the first `most_pairs` pairs have merged.
+fn number_pairs(
+    mates: &Array<u32>,
+    sizes: &Array<u32>,
+    most_pairs: usize,
+) -> Result<(Array<u32>, Array<u32>)> {
+    let (device, count) = (mates.device(), mates.len());
+    let Some(gpu) = device.gpu() else {
+        return Ok(cpu::number_pairs(mates.host(), sizes.host(), most_pairs));
+    };
+    let mut pairs_before = Array::<u64>::zeros(device, count + 1)?;
+    gpu.launch(
+        &KERNELS,
+        "mark_second_of_pairs",
+        Grid::Threads(count),
+        (count as u32, mates, &mut pairs_before),
+    )?;
+    exclusive_scan(pairs_before.view_mut())?;
+    let pairs = most_pairs.min(pairs_before.get(count)? as usize);
+    let (mut labels, mut merged) =
+        (Array::unfilled(device, count)?, Array::zeros(device, count - pairs)?);
+    let arguments =
+        (count as u32, mates, sizes, &pairs_before, pairs as u64, &mut labels, &mut merged);
+    gpu.launch(&KERNELS, "number_pairs", Grid::Threads(count), arguments)?;
+    Ok((labels, merged))
+}

@@ -1,0 +1,29 @@
+// Numbers that are their own signal, so that handing one to another warp needs no fence. Each
+// starts out pending, with all bits set, which no result has.
+#pragma once
+#include "prelude.cuh"
+
+__device__ inline bool is_pending(float x) { return __float_as_uint(x) == ~0u; }
+__device__ inline bool is_pending(double x) { return __double2hiint(x) == -1; }
+template <typename R> __device__ bool is_pending(Complex<R> z) {
+  return is_pending(z.re) || is_pending(z.im);
+}
+
+template <typename R> __device__ R peek(const R* element) { return load_shared_word(element); }
+template <typename R> __device__ Complex<R> peek(const Complex<R>* element) {
+  return {peek(&element->re), peek(&element->im)};
+}
+
+// A NaN that came in with all bits set goes out as an ordinary one.
+template <typename R> __device__ void publish(R* element, R x) {
+  store_shared_word(element, is_pending(x) ? R(__uint_as_float(0x7fc00000)) : x);
+}
+template <typename R> __device__ void publish(Complex<R>* element, Complex<R> z) {
+  publish(&element->re, z.re), publish(&element->im, z.im);
+}
+
+template <typename T> __device__ T wait_for(const T* element) {
+  T value;
+  while (is_pending(value = peek(element))) give_way();
+  return value;
+}

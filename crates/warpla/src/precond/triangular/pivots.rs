@@ -1,0 +1,59 @@
+//! D⁻¹, the middle of the three factors.
+
+use std::ops::Range;
+
+use crate::cuda::{Argument, In, Source, source};
+use crate::{Array, Scalar, cpu};
+
+pub(super) static HEADER: Source = source!("pivots.cuh");
+
+/// A block is inverted by one warp, with a lane for each column of it and of its inverse.
+pub(in crate::precond) const LARGEST_BLOCK: usize = 16;
+
+/// The inverses of the diagonal blocks, each row by row.
+pub(in crate::precond) struct Pivots<T> {
+    pub inverses: Array<T>,
+    pub block: usize,
+}
+
+impl<T: Scalar> Pivots<T> {
+    pub fn rows(&self) -> usize {
+        self.inverses.len() / self.block
+    }
+
+    /// y = D⁻¹ y on the CPU, for the whole blocks that these rows make.
+    #[inline(always)]
+    pub(super) fn apply_to(&self, rows: Range<usize>, y: &mut [T]) {
+        let (size, mut before) = (self.block, [T::zero(); LARGEST_BLOCK]);
+        let inverses = self.inverses.host()[rows.start * size..].chunks_exact(size * size);
+        for (y, inverse) in y.chunks_exact_mut(size).zip(inverses) {
+            before[..size].copy_from_slice(y);
+            for (y, line) in y.iter_mut().zip(inverse.chunks_exact(size)) {
+                *y = line
+                    .iter()
+                    .zip(&before)
+                    .fold(T::zero(), |sum, (&element, &y)| sum + element * y);
+            }
+        }
+    }
+
+    pub(super) fn apply_to_all(&self, y: &mut [T]) {
+        let rows = cpu::TASK / self.block * self.block;
+        cpu::for_each(y.chunks_mut(rows).enumerate(), |(task, y)| {
+            self.apply_to(task * rows..task * rows + y.len(), y)
+        });
+    }
+}
+
+#[repr(C)]
+pub(in crate::precond) struct RawPivots<T>(In<T>, u32);
+
+impl<T: Scalar> Argument for &Pivots<T> {
+    type Raw = RawPivots<T>;
+    fn raw(self) -> RawPivots<T> {
+        RawPivots(self.inverses.view().raw(), self.block as u32)
+    }
+    fn cuda_type() -> String {
+        format!("Pivots<{}>", T::CUDA_TYPE)
+    }
+}

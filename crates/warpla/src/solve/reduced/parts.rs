@@ -1,0 +1,123 @@
+//! Taking a matrix of two colours apart. `reduced.cu` does the same on a GPU.
+
+use super::{KERNELS, LARGEST_BLOCK};
+use crate::cuda::Grid;
+use crate::scalar::Math;
+use crate::sparse::csr::{Csr, ROWS_PER_TASK, RowSpans, TEAM};
+use crate::sparse::sliced::Sliced;
+use crate::{Array, Jacobi, Result, Scalar, cpu};
+
+/// A pivot that keeps less than this many roundings of its diagonal entry needs the safeguards.
+const NOISE_ROUNDINGS: f64 = 64.0;
+
+pub(super) struct Parts<T> {
+    /// −D⁻¹ B
+    pub red_rows: Sliced<T>,
+    /// C
+    pub black_rows: Sliced<T>,
+    /// F's blocks, row by row.
+    pub black_diagonal: Array<T>,
+    pub red_pivots: Jacobi<T>,
+    pub black_pivots: Jacobi<T>,
+}
+
+impl<T: Scalar> Parts<T> {
+    /// For a matrix with its red rows first, so that a red row starts with its diagonal block and
+    /// a black one ends with it. A pivot that is of no use is an error.
+    pub fn new(mut a: Csr<T>, reds: usize, block: usize, definite: bool) -> Result<Self> {
+        let (device, n, noise) = (a.device(), a.rows(), NOISE_ROUNDINGS * T::EPSILON);
+        let red_pivots = Jacobi::of_checked(&Csr { shape: (reds, reds), ..a.share() }, block)?;
+        divide_red_rows(&mut a, reds, block, red_pivots.inverses())?;
+        let (all, skip) = (a.spans(), block as u32);
+        let red_rows =
+            RowSpans { begin: all.begin.part(0..reds), end: all.end.part(0..reds), skip, ..all };
+
+        let mut ends = Array::<u64>::unfilled(device, n - reds)?;
+        let mut black_diagonal = Array::unfilled(device, (n - reds) * block)?;
+        let mut pivots = Array::unfilled(device, (n - reds) * block)?;
+        if let Some(gpu) = device.gpu() {
+            let grid = Grid::Threads(pivots.len());
+            let arguments = (
+                all,
+                red_rows,
+                noise,
+                u32::from(definite),
+                &mut ends,
+                &mut black_diagonal,
+                &mut pivots,
+            );
+            gpu.launch(&KERNELS, "find_black_pivots", grid, arguments)?;
+        } else {
+            let (all, red_rows) = (all.host(), red_rows.host());
+            let end = |black: usize| all.span(reds + black).end - block;
+            cpu::fill_with(ends.host_mut(), |black| end(black) as u64);
+            cpu::fill_with(black_diagonal.host_mut(), |at| {
+                all.values[end(at / block) + at % block]
+            });
+            cpu::fill_with(pivots.host_mut(), |at| {
+                let column = at / block;
+                let black = column - column % block + at % block;
+                let term = |entry: usize| {
+                    all.values[entry] * red_rows.at(all.columns[entry] as usize, column)
+                };
+                let given = all.values[end(black) + column % block];
+                let pivot = (all.span(reds + black).start..end(black))
+                    .fold(given, |pivot, entry| pivot + term(entry));
+                let size = if definite { pivot.re() } else { pivot.magnitude() };
+                if block > 1 || size > noise * given.magnitude() { pivot } else { T::zero() }
+            });
+        }
+        let black_rows = RowSpans { begin: all.begin.part(reds..n), end: ends.view(), ..all };
+        Ok(Self {
+            black_pivots: Jacobi::of_blocks(pivots, block)?,
+            red_rows: Sliced::new(red_rows, n - reds)?,
+            black_rows: Sliced::new(black_rows, reds)?,
+            black_diagonal,
+            red_pivots,
+        })
+    }
+}
+
+/// Turns B into −D⁻¹ B, with columns that count from the first black one.
+fn divide_red_rows<T: Scalar>(
+    a: &mut Csr<T>,
+    reds: usize,
+    block: usize,
+    inverses: &Array<T>,
+) -> Result<()> {
+    let Csr { offsets, columns, values, .. } = a;
+    if let Some(gpu) = offsets.device().gpu() {
+        let arguments = (reds as u32, &*offsets, inverses, columns, values);
+        return gpu.launch_for(
+            &KERNELS,
+            "divide_red_rows",
+            &[block],
+            Grid::Threads(reds / block * TEAM),
+            arguments,
+        );
+    }
+    let (offsets, mut columns, mut values) =
+        (offsets.host(), columns.host_mut(), values.host_mut());
+    let tasks = cpu::ranges(0..reds, ROWS_PER_TASK * block).map(|rows| {
+        let len = (offsets[rows.end] - offsets[rows.start]) as usize;
+        (rows, cpu::take(&mut columns, len), cpu::take(&mut values, len))
+    });
+    cpu::for_each(tasks, |(rows, mut columns, mut values)| {
+        let mut before = [T::zero(); LARGEST_BLOCK];
+        for first in rows.step_by(block) {
+            let (length, inverse) =
+                ((offsets[first + 1] - offsets[first]) as usize, &inverses.host()[first * block..]);
+            let (columns, values) =
+                (cpu::take(&mut columns, length * block), cpu::take(&mut values, length * block));
+            for entry in block..length {
+                (0..block).for_each(|line| before[line] = values[line * length + entry]);
+                for line in 0..block {
+                    columns[line * length + entry] -= reds as u32;
+                    values[line * length + entry] = (0..block)
+                        .fold(T::zero(), |sum, k| sum - inverse[k * block + line] * before[k]);
+                }
+            }
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,250 @@
+//! The pattern of a square matrix, without its values: a directed graph.
+
+use std::ops::Range;
+
+use super::assemble::{Triplets, expand};
+use super::csr::{Csr, HEADER, ROWS_PER_TASK, TEAM};
+use crate::cuda::{Argument, Grid, In, Source, source};
+use crate::error::require;
+use crate::primitives::{exclusive_scan, vector};
+use crate::{Array, Device, Result, Scalar, cpu};
+
+static KERNELS: Source = source!("pattern.cu", HEADER);
+
+/// Each row's columns are in range and strictly ascending.
+pub(crate) struct Pattern {
+    pub offsets: Array<u64>,
+    pub columns: Array<u32>,
+}
+
+/// Consecutive rows, as one thread found them.
+#[derive(Default)]
+pub(crate) struct Piece {
+    pub lengths: Vec<u32>,
+    pub columns: Vec<u32>,
+}
+
+impl Piece {
+    pub fn push_row(&mut self, columns: impl IntoIterator<Item = u32>) {
+        let before = self.columns.len();
+        self.columns.extend(columns);
+        self.lengths.push((self.columns.len() - before) as u32);
+    }
+}
+
+impl<T: Scalar> Csr<T> {
+    pub fn pattern(&self) -> Pattern {
+        Pattern { offsets: self.offsets.share(), columns: self.columns.share() }
+    }
+
+    /// For new values that must fit an earlier square matrix.
+    pub fn require_pattern(&self, size: usize, fingerprint: u64) -> Result<()> {
+        let (rows, columns) = self.shape;
+        require!(
+            self.shape == (size, size),
+            "the new matrix is {rows} x {columns}, but the old one is {size} x {size}"
+        );
+        require!(
+            self.pattern().fingerprint()? == fingerprint,
+            "the new matrix has another pattern than the old one: store the same entries, zeros \
+             included, or set up anew"
+        );
+        Ok(())
+    }
+}
+
+impl Pattern {
+    /// The pieces one after another, on the CPU.
+    pub fn of_pieces(pieces: Vec<Piece>) -> Result<Self> {
+        let lengths = pieces.iter().flat_map(|piece| &piece.lengths).map(|&length| length.into());
+        let mut offsets = Array::<u64>::from(lengths.chain([0]).collect::<Vec<_>>());
+        exclusive_scan(offsets.view_mut())?;
+        let mut columns = cpu::zeros(offsets.get(offsets.len() - 1)? as usize)?;
+        let mut rest = &mut columns[..];
+        let tasks =
+            pieces.into_iter().map(|piece| (cpu::take(&mut rest, piece.columns.len()), piece));
+        cpu::for_each(tasks, |(target, piece)| target.copy_from_slice(&piece.columns));
+        Ok(Self { offsets, columns: columns.into() })
+    }
+
+    /// From entries in any order, with duplicates.
+    fn of_pairs(size: usize, rows: Array<u32>, columns: Array<u32>) -> Result<Self> {
+        let values = Array::<f32>::zeros(rows.device(), rows.len())?;
+        Ok(Triplets { shape: (size, size), rows, columns, values }.into_csr()?.pattern())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn nnz(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn device(&self) -> Device {
+        self.offsets.device()
+    }
+
+    /// Shares the arrays if they are on that device already.
+    pub fn on(&self, device: Device) -> Result<Self> {
+        Ok(Self { offsets: self.offsets.on(device)?, columns: self.columns.on(device)? })
+    }
+
+    /// One that shares nothing with the caller's arrays.
+    pub fn copy_on_host(&self) -> Result<Self> {
+        Ok(Self { offsets: self.offsets.to_vec()?.into(), columns: self.columns.to_vec()?.into() })
+    }
+
+    pub fn with_values<T: Scalar>(&self, values: Array<T>) -> Csr<T> {
+        let (offsets, columns) = (self.offsets.share(), self.columns.share());
+        Csr { shape: (self.rows(), self.rows()), offsets, columns, values }
+    }
+
+    fn row_of_each_entry(&self) -> Result<Array<u32>> {
+        expand(&self.offsets, self.nnz())
+    }
+
+    pub fn with_full_diagonal(&self) -> Result<Self> {
+        let diagonal = vector::counting(self.device(), self.rows())?;
+        let rows = vector::joined(&self.row_of_each_entry()?, &diagonal)?;
+        Self::of_pairs(self.rows(), rows, vector::joined(&self.columns, &diagonal)?)
+    }
+
+    pub fn transposed(&self) -> Result<Self> {
+        Self::of_pairs(self.rows(), self.columns.share(), self.row_of_each_entry()?)
+    }
+
+    pub fn symmetrised(&self) -> Result<Self> {
+        let (rows, columns) = (&self.row_of_each_entry()?, &self.columns);
+        Self::of_pairs(self.rows(), vector::joined(rows, columns)?, vector::joined(columns, rows)?)
+    }
+
+    /// Gives rows and columns new numbers below `size`. Those that get the same one merge.
+    pub fn relabelled(&self, [of_rows, of_columns]: [&Array<u32>; 2], size: usize) -> Result<Self> {
+        let rows = vector::gather(of_rows.view(), self.row_of_each_entry()?.view())?;
+        Self::of_pairs(size, rows, vector::gather(of_columns.view(), self.columns.view())?)
+    }
+
+    /// Makes each entry a dense block.
+    pub fn in_blocks(&self, size: usize) -> Result<Self> {
+        let (device, rows) = (self.device(), self.rows() * size);
+        let Some(gpu) = device.gpu() else {
+            let pattern = self.host();
+            return Self::of_pieces(cpu::map(cpu::ranges(0..rows, ROWS_PER_TASK), |rows| {
+                let (mut piece, width) = (Piece::default(), size as u32);
+                for blocks in rows.map(|row| pattern.row(row / size)) {
+                    piece.push_row(
+                        blocks.iter().flat_map(|block| block * width..(block + 1) * width),
+                    );
+                }
+                piece
+            }));
+        };
+        let mut offsets = Array::zeros(device, rows + 1)?;
+        let mut columns = Array::unfilled(device, self.nnz() * size * size)?;
+        let arguments = (self, size as u32, &mut offsets, &mut columns);
+        gpu.launch(&KERNELS, "widen_to_blocks", Grid::Threads(rows), arguments)?;
+        Ok(Self { offsets, columns })
+    }
+
+    /// The reverse of that, if the pattern is made of such blocks.
+    pub fn of_blocks(&self, size: usize) -> Result<Option<Self>> {
+        let (device, nodes, count) =
+            (self.device(), self.rows() / size, self.nnz() / (size * size));
+        if (nodes * size, count * size * size) != (self.rows(), self.nnz()) {
+            return Ok(None);
+        }
+        let Some(gpu) = device.gpu() else {
+            let (pattern, width) = (self.host(), size as u32);
+            let blocks = |row: usize| {
+                pattern.row(row - row % size).iter().step_by(size).map(move |column| column / width)
+            };
+            let is_whole = |row| {
+                blocks(row)
+                    .flat_map(|block| block * width..(block + 1) * width)
+                    .eq(pattern.row(row).iter().copied())
+            };
+            let pieces = cpu::map(cpu::ranges(0..nodes, ROWS_PER_TASK), |nodes| {
+                let mut piece = Piece::default();
+                (nodes.start * size..nodes.end * size).all(is_whole).then(|| {
+                    nodes.for_each(|node| piece.push_row(blocks(node * size)));
+                    piece
+                })
+            });
+            return pieces.into_iter().collect::<Option<_>>().map(Self::of_pieces).transpose();
+        };
+        let (mut offsets, mut columns) =
+            (Array::zeros(device, nodes + 1)?, Array::unfilled(device, count)?);
+        let mut is_broken = Array::<u32>::zeros(device, 1)?;
+        let arguments = (self, size as u32, &mut offsets, &mut columns, &mut is_broken);
+        gpu.launch(&KERNELS, "narrow_to_blocks", Grid::Threads(self.rows() * TEAM), arguments)?;
+        Ok((is_broken.get(0)? == 0).then_some(Self { offsets, columns }))
+    }
+
+    /// A hash that is the same on every device, to recognise the pattern without keeping it.
+    pub fn fingerprint(&self) -> Result<u64> {
+        if let Some(gpu) = self.device().gpu() {
+            let mut total = Array::<u64>::zeros(self.device(), 1)?;
+            let grid = Grid::Resident(self.nnz().max(self.offsets.len()));
+            gpu.launch(&KERNELS, "add_up_hashes", grid, (self, self.nnz() as u64, &mut total))?;
+            return total.get(0);
+        }
+        let HostPattern { offsets, columns } = self.host();
+        let of_rows = add_up_hashes(offsets.len(), |row| !offsets[row]);
+        Ok(of_rows.wrapping_add(add_up_hashes(self.nnz(), |entry| columns[entry].into())))
+    }
+
+    pub fn host(&self) -> HostPattern<'_> {
+        HostPattern { offsets: self.offsets.host(), columns: self.columns.host() }
+    }
+}
+
+/// Mirrors `pattern.cu`.
+fn add_up_hashes(count: usize, word: impl Fn(usize) -> u64 + Sync) -> u64 {
+    let hash = |at: usize| {
+        let bits = (at as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ word(at);
+        let bits = (bits ^ bits >> 32).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits ^ bits >> 29
+    };
+    let sums = cpu::map(cpu::ranges(0..count, cpu::TASK), |task| {
+        task.map(hash).fold(0, u64::wrapping_add)
+    });
+    sums.into_iter().fold(0, u64::wrapping_add)
+}
+
+/// [`Pattern`] on the CPU.
+#[derive(Clone, Copy)]
+pub(crate) struct HostPattern<'a> {
+    pub offsets: &'a [u64],
+    pub columns: &'a [u32],
+}
+
+impl<'a> HostPattern<'a> {
+    #[inline(always)]
+    pub fn rows(self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn entries(self, rows: Range<usize>) -> Range<usize> {
+        self.offsets[rows.start] as usize..self.offsets[rows.end] as usize
+    }
+
+    #[inline(always)]
+    pub fn row(self, row: usize) -> &'a [u32] {
+        &self.columns[self.entries(row..row + 1)]
+    }
+}
+
+#[repr(C)]
+pub(crate) struct RawPattern(In<u64>, In<u32>, u32);
+
+impl Argument for &Pattern {
+    type Raw = RawPattern;
+    fn raw(self) -> RawPattern {
+        RawPattern(self.offsets.view().raw(), self.columns.view().raw(), self.rows() as u32)
+    }
+    fn cuda_type() -> String {
+        "Pattern".into()
+    }
+}

@@ -1,0 +1,109 @@
+"""The automatic choices, and solvers that follow new values."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import warpla
+
+
+def problem(name):
+    return warpla.gallery(name, device="cpu").to_scipy()
+
+
+def residual(a, x, b):
+    return np.linalg.norm(b - a @ x) / np.linalg.norm(b)
+
+
+@pytest.fixture
+def hard():
+    """Waves with a drift: indefinite, nonsymmetric and hopeless for ILU(0)."""
+    a = problem("convection2d:20:0.1") - 3 * sp.eye_array(400) + 0.1 * sp.eye_array(400, k=2)
+    return a.tocsr(), np.random.default_rng(2).random(400)
+
+
+def test_auto_climbs_and_tells_its_path(device, hard):
+    a, b = hard
+    solver = warpla.Solver(a, device=device)
+    result = solver.solve(b)
+    first, last = result.path[0], result.path[-1]
+    assert (first.method, first.preconditioner, first.reason) == ("bicgstab", "ilu", "stagnation")
+    assert (last.method, last.preconditioner, last.ilu) == ("gmres", "ilut", result.ilu)
+    assert (
+        sum(attempt.iterations for attempt in result.path)
+        == result.iterations
+        == len(result.history) - 1
+    )
+    assert residual(a, result.x, b) <= 1e-8
+    assert [attempt.ilu for attempt in solver.solve(b).path] == [last.ilu]
+
+
+def test_what_is_named_is_never_swapped(hard):
+    def tried(**options):
+        return {
+            (step.method, step.preconditioner)
+            for step in warpla.solve(*hard, check=False, **options).path
+        }
+
+    assert tried(method="bicgstab") == {("bicgstab", "ilu"), ("bicgstab", "ilut")}
+    assert tried(preconditioner="ilu") == {("bicgstab", "ilu"), ("gmres", "ilu")}
+    assert tried(method="gmres", preconditioner="ilu") == {("gmres", "ilu")}
+
+
+def test_a_slow_method_keeps_going_when_there_is_nothing_stronger():
+    result = warpla.solve(problem("poisson1d:2000"), np.ones(2000), preconditioner=None)
+    assert [(attempt.method, attempt.iterations) for attempt in result.path] == [("cg", 1000)]
+
+
+def test_auto_stays_within_its_limits(hard):
+    with pytest.raises(warpla.ConvergenceError, match="too much memory") as failure:
+        warpla.solve(*hard, memory_budget=10_000)
+    assert {attempt.preconditioner for attempt in failure.value.result.path} == {"ilu"}
+    limited = warpla.solve(*hard, maxiter=50, check=False)
+    assert (limited.reason, limited.iterations) == ("maxiter", 50)
+
+
+def test_a_singular_system_is_solved_just_if_it_is_consistent():
+    random = np.random.default_rng(3)
+    thin = sp.random_array(
+        (300, 200), density=0.015, rng=random, data_sampler=random.standard_normal
+    )
+    a = sp.csr_array(thin @ sp.random_array((200, 300), density=0.015, rng=random))
+    b = a @ random.random(300)
+    assert residual(a, warpla.solve(a, b).x, b) <= 1e-8
+    with pytest.raises(warpla.ConvergenceError, match="before that, bicgstab with ILU"):
+        warpla.solve(a, random.random(300))
+
+
+@pytest.mark.parametrize("preconditioner", ["auto", "jacobi", "ilut", None, {"levels": 1}])
+def test_update_matches_a_new_solver(device, preconditioner):
+    def solver(a):
+        built = isinstance(preconditioner, dict) and warpla.ilu(a, device=device, **preconditioner)
+        return warpla.Solver(a, preconditioner=built or preconditioner, device=device)
+
+    b, reused = np.ones(100), solver(problem("poisson2d:10"))
+    for name in "diffusion2d:10", "convection2d:10", "diffusion2d:10:0.5":
+        a = problem(name)
+        reused.update(a)
+        expected, kept = solver(a).solve(b), a.copy()
+        a.data[:] = np.nan
+        result = reused.solve(b)
+        assert (result.method, result.iterations) == (expected.method, expected.iterations)
+        assert residual(kept, result.x, b) <= 1e-8
+
+    with pytest.raises(ValueError, match="another pattern"):
+        reused.update(sp.eye_array(100))
+    assert residual(kept, reused.solve(b).x, b) <= 1e-8
+
+
+def test_update_can_keep_the_factors_or_follow_the_callers(device):
+    a, later, b = problem("poisson2d:8"), problem("diffusion2d:8"), np.ones(64)
+    exact = warpla.ilu(a, levels=64, device=device)
+    solver, before = warpla.Solver(a, preconditioner=exact), exact @ b
+    solver.update(later)
+    assert solver.solve(b).iterations == 1
+    assert (exact @ b == before).all()
+    solver.update(a, refactor=False)
+    assert solver.solve(b).iterations > 1
+    exact.refactor(a)
+    solver.update(a, refactor=False)
+    assert solver.solve(b).iterations == 1

@@ -1,0 +1,191 @@
+"""The incomplete LU factorisations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpla import _checks, _core
+from warpla._formats import parts_of
+from warpla._matrix import SparseMatrix, native_matrix, new_values, to_scipy
+from warpla._preconditioners import Preconditioner
+
+
+@dataclass(frozen=True)
+class ILUSummary:
+    """What a factorisation chose, and what it had to repair."""
+
+    levels: int | None
+    """The k of ILU(k). ILUT has `fill`, `drop_tol` and `enhanced` instead."""
+    block_size: int
+    fill: int | None
+    drop_tol: float | None
+    enhanced: bool
+    symmetric: bool
+    """Whether it has the form that suits CG."""
+    ordering: str
+    subdomains: int | None
+    overlap: int
+    precision: str
+    nnz: int
+    stages: int
+    """The colours, levels or sets of tiles that a triangular solve works through in turn."""
+    added_diagonals: int
+    """Diagonal entries that the matrix did not store."""
+    equilibrated: bool
+    """Whether rows and columns were scaled."""
+    matched_rows: int
+    """Rows that were moved to bring large entries onto the diagonal."""
+    swapped_columns: int
+    """Rows of the enhanced ILUT that pivot on another column than their own."""
+    shifted_pivots: int
+    """Pivots that were zero to working precision, and were moved away from it."""
+    diagonal_shift: float
+    """The relative shift of the whole diagonal that kept pivots positive and entries finite."""
+
+
+class Factors(NamedTuple):
+    """`L @ U` approximates `(row_scale[:, None] * A * column_scale)[row_order][:, column_order]`.
+
+    L and U are SciPy CSR arrays, and L's unit diagonal is stored. A block ILU's U has whole blocks
+    on its diagonal.
+    """
+
+    L: Any
+    U: Any
+    row_order: np.ndarray[Any, Any]
+    column_order: np.ndarray[Any, Any]
+    row_scale: np.ndarray[Any, Any]
+    column_scale: np.ndarray[Any, Any]
+
+
+class ILU(Preconditioner):
+    """An incomplete LU factorisation, as made by `ilu` or `ilut`."""
+
+    @property
+    def summary(self) -> ILUSummary:
+        """What was chosen and what was repaired."""
+        return ILUSummary(**self._native.summary() or {})
+
+    @property
+    def nnz(self) -> int:
+        """Entries of strict L, the diagonal and strict U."""
+        return self.summary.nnz
+
+    def factors(self) -> Factors:
+        """Copies of L and U on the host, with the orders and scales that relate them to A.
+
+        Overlapping subdomains have none.
+        """
+        triangles, orders, scales = self._native.factors()
+        lower, upper = map(to_scipy, triangles)
+        rows, columns = np.array(orders, np.int32)
+        return Factors(lower, upper, rows, columns, np.array(scales[0]), np.array(scales[1]))
+
+    def _refactored(self, A: Any) -> _core.Preconditioner:
+        if not isinstance(A, SparseMatrix):
+            parts = parts_of(A)
+            tensors = parts.shape == self.shape and parts.as_plain_csr(self.dtype)
+            if tensors and (native := self._native.refactored_from_csr(*tensors)):
+                return native
+        return self._native.refactored(new_values(A, self.device, self.dtype))
+
+
+def ilu(
+    A: Any,
+    *,
+    levels: int = 0,
+    block_size: int = 1,
+    ordering: str = "auto",
+    subdomains: int | None = None,
+    overlap: int = 0,
+    symmetric: bool | None = None,
+    precision: str = "auto",
+    safeguards: bool = True,
+    memory_budget: int | None = None,
+    device: str = "auto",
+) -> ILU:
+    """The ILU(k) preconditioner, on the matrix's device.
+
+    Args:
+        levels: The k: the highest level of fill that is kept.
+        block_size: Dense blocks of this size, up to 16, count as single entries.
+        ordering: "natural" for the textbook factors, "rcm", "amd", or the parallel "multicolor"
+            and "tiles".
+        subdomains: Cuts the matrix into this many parts that are solved apart (additive Schwarz).
+        overlap: The rings of neighbours by which each subdomain grows.
+        symmetric: Whether to take the form that suits CG. By default, if A looks definite.
+        precision: How L and U are stored: "full" or "single".
+        safeguards: Whether rows are scaled and matched, and pivots shifted, where that is needed.
+            `summary` reports what was done. Without them, a zero pivot is an error.
+        memory_budget: The most bytes for fill and overlap. By default half of what is available.
+    """
+    kind = _checks.count(levels, "levels"), _checks.count(block_size, "block_size"), None
+    common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
+    return _factor(A, device, kind, *common)
+
+
+def ilut(
+    A: Any,
+    *,
+    fill: int | None = None,
+    drop_tol: float = 1e-3,
+    enhanced: bool = False,
+    compensation: float = 0.9,
+    ordering: str = "auto",
+    subdomains: int | None = None,
+    overlap: int = 0,
+    symmetric: bool | None = None,
+    precision: str = "auto",
+    safeguards: bool = True,
+    memory_budget: int | None = None,
+    device: str = "auto",
+) -> ILU:
+    """The ILUT preconditioner, factored on the CPU's threads for use on the matrix's device.
+
+    Args:
+        fill: The most entries in a row of L, and in a row of U. By default twice the mean row of
+            A, and at least 10.
+        drop_tol: Entries up to this share of their row's norm are dropped.
+        enhanced: Whether to swap columns for larger pivots, and add what is dropped to the pivots.
+        compensation: The share of it that `enhanced` adds, from 0 to 1.
+
+    The other options are those of `ilu`.
+    """
+    threshold = (
+        _checks.optional_count(fill, "fill"),
+        _checks.number(drop_tol, "drop_tol"),
+        _checks.flag(enhanced, "enhanced"),
+        _checks.number(compensation, "compensation"),
+    )
+    common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
+    return _factor(A, device, (0, 1, threshold), *common)
+
+
+def _factor(
+    A: Any,
+    device: str,
+    kind: tuple[int, int, tuple[int | None, float, bool, float] | None],
+    ordering: str,
+    subdomains: int | None,
+    overlap: int,
+    symmetric: bool | None,
+    precision: str,
+    safeguards: bool,
+    memory_budget: int | None,
+) -> ILU:
+    choices = SimpleNamespace(
+        ordering=_checks.word(ordering, "ordering"),
+        subdomains=_checks.optional_count(subdomains, "subdomains"),
+        overlap=_checks.count(overlap, "overlap"),
+        symmetric=None if symmetric is None else _checks.flag(symmetric, "symmetric"),
+        precision=_checks.word(precision, "precision"),
+        safeguards=_checks.flag(safeguards, "safeguards"),
+        memory_budget=_checks.optional_count(memory_budget, "memory_budget"),
+    )
+    choices.levels, choices.block_size, choices.threshold = kind
+    matrix = native_matrix(A, device)
+    return ILU(_core.Preconditioner.ilu(matrix, choices), matrix)

@@ -1,0 +1,61 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from warpla._ilu import ILUSummary
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One method with one preconditioner, as part of a solve. `SolveResult` explains the fields."""
+
+    method: str
+    preconditioner: str
+    ilu: ILUSummary | None
+    iterations: int
+    residual: float
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class SolveResult:
+    """An iterate and how it came about."""
+
+    x: Any = field(repr=False)
+    """The solution, or failing that the best finite iterate, as an array like `b`."""
+    converged: bool
+    reason: str
+    """One of "converged", "maxiter", "breakdown", "stagnation", "divergence" and "callback"."""
+    iterations: int
+    residual: float
+    """‖b − A x‖ / ‖b‖, recomputed from `x`."""
+    history: np.ndarray[Any, Any] = field(repr=False)
+    """The method's estimate of the relative residual after 0, 1, 2, ... steps."""
+    method: str
+    preconditioner: str
+    """One of "none", "jacobi", "ilu", "ilut" and "custom"."""
+    ilu: ILUSummary | None
+    """The factorisation's choices and repairs, if there is one."""
+    path: tuple[Attempt, ...] = field(repr=False)
+    """All that was tried, in turn. Only "auto" tries more than one thing."""
+    device: str
+    setup_seconds: float
+    solve_seconds: float
+
+
+def result_of(x: Any, report: dict[str, Any]) -> SolveResult:
+    """From the native solver's report."""
+    path = tuple(
+        Attempt(**facts | {"ilu": facts["ilu"] and ILUSummary(**facts["ilu"])})
+        for facts in report["path"]
+    )
+    facts: dict[str, Any] = report | {"path": path, "history": np.array(report["history"])}
+    facts |= {
+        name: getattr(path[-1], name) for name in ("method", "preconditioner", "ilu", "reason")
+    }
+    return SolveResult(x=x, **facts)

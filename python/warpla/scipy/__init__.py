@@ -1,0 +1,14 @@
+"""Stand-ins for `scipy.sparse.linalg`, so that changing one import moves a program over.
+
+>>> import numpy as np, warpla
+>>> from warpla.scipy import gmres, spilu
+>>> A = warpla.gallery("convection2d:30").to_scipy()
+>>> x, info = gmres(A, np.ones(900), M=spilu(A))
+>>> info
+0
+"""
+
+from warpla.scipy._krylov import bicgstab, cg, gmres
+from warpla.scipy._spilu import SuperLU, spilu
+
+__all__ = ["SuperLU", "bicgstab", "cg", "gmres", "spilu"]

@@ -1,0 +1,151 @@
+"""SciPy's iterative solvers."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from warpla import _checks
+from warpla._arrays import scalar_type, wrap
+from warpla._errors import InputError
+from warpla._formats import has_entries
+from warpla._matrix import SparseMatrix
+from warpla._preconditioners import Preconditioner
+from warpla._results import SolveResult
+from warpla._setups import Choices, Setups, Stopping
+from warpla.scipy._spilu import SuperLU
+
+_BREAKDOWN = -10
+
+
+def cg(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callable[[Any], object] | None = None,
+) -> tuple[Any, int]:
+    """Conjugate gradients: `(x, info)`, where `info` is 0 or else `maxiter`."""
+    system = _System(A, b, x0, M)
+    stopping = system.stopping(rtol, atol, maxiter, callback)
+    result = system.solve("cg", stopping)
+    return result.x, 0 if result.converged else stopping.maxiter or 1
+
+
+def bicgstab(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callable[[Any], object] | None = None,
+) -> tuple[Any, int]:
+    """BiCGStab: `(x, info)`, where `info` is 0, `maxiter`, or −10 for a breakdown."""
+    system = _System(A, b, x0, M)
+    stopping = system.stopping(rtol, atol, maxiter, callback)
+    result = system.solve("bicgstab", stopping)
+    codes = {"converged": 0, "breakdown": _BREAKDOWN}
+    return result.x, codes.get(result.reason, stopping.maxiter or 1)
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    restart: int | None = None,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callable[[Any], object] | None = None,
+    callback_type: str | None = None,
+) -> tuple[Any, int]:
+    """Restarted GMRES: `(x, info)`, where `info` is 0 or else `maxiter`, which counts cycles.
+
+    With `callback_type="x"` the callback gets the iterate after each cycle, and with "pr_norm" the
+    relative residual after each step. "legacy" is the latter, and makes `maxiter` count steps.
+    """
+    if callback_type not in (None, "x", "pr_norm", "legacy"):
+        raise InputError(f"unknown callback_type {callback_type!r}: choose from x, pr_norm, legacy")
+    if callback is not None and callback_type is None:
+        message = "gmres was given a callback but no callback_type, so it takes 'legacy'"
+        warnings.warn(message, DeprecationWarning, stacklevel=2)
+    system = _System(A, b, x0, M)
+    steps = min(20 if restart is None else _checks.count(restart, "restart"), max(system.rows, 1))
+    stopping = system.stopping(rtol, atol, maxiter, callback)
+    limit = stopping.maxiter or 0
+    if callback is None or callback_type in ("x", "pr_norm"):
+        stopping = replace(stopping, maxiter=min(limit * steps, 2**63 - 1))
+
+    if callback is not None:
+        report, done = callback, itertools.count(1)
+
+        def on_estimate(_: int, estimate: float) -> None:
+            if callback_type != "x":
+                report(estimate)
+
+        def on_iterate(x: Any) -> None:
+            if callback_type == "x" and next(done) % steps == 0:
+                report(x)
+
+        stopping = replace(stopping, callback=on_estimate, observer=on_iterate)
+    result = system.solve("gmres", stopping, steps)
+    if callback is not None and callback_type == "x" and result.iterations % steps:
+        callback(result.x)
+    return result.x, 0 if result.converged else max(limit, 1)
+
+
+class _System:
+    """The arguments that all three take, in the forms that warpla does."""
+
+    def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
+        self._b = _flat(b)
+        vector = wrap(self._b, "b")
+        self.rows, self._dtype = (
+            vector.shape[0] if vector.shape else 1,
+            scalar_type(vector.dtype, "b"),
+        )
+        self._a = A if has_entries(A) else self._operator(A)
+        if isinstance(M, SuperLU):
+            M = M._ilu
+        self._inverse = M if M is None or isinstance(M, Preconditioner) else self._operator(M)
+        if isinstance(x0, str) and x0 == "Mb":
+            x0 = self._b if self._inverse is None else self._inverse.matvec(self._b)
+        self._x0 = None if x0 is None else _flat(x0)
+
+    def _operator(self, given: Any) -> Any:
+        if has_entries(given):
+            return SparseMatrix(given)
+        if getattr(given, "dtype", None) is not None or not hasattr(given, "shape"):
+            return given
+        dtype = wrap(given.matvec(self._b), "the result of matvec").dtype
+        return SimpleNamespace(shape=given.shape, dtype=dtype, matvec=given.matvec)
+
+    def stopping(self, rtol: Any, atol: Any, maxiter: Any, callback: Any) -> Stopping:
+        maxiter = 10 * self.rows if maxiter is None else maxiter
+        checked = Stopping().overridden(rtol, atol, maxiter, callback)
+        return replace(checked, callback=None, observer=callback, last_iterate=True)
+
+    def solve(self, method: str, stopping: Stopping, restart: int = 1) -> SolveResult:
+        setups = Setups(self._a, self._inverse, Choices(method, restart), "auto", self._dtype)
+        return setups.solve(self._b, self._x0, None, stopping, check=False)
+
+
+def _flat(vector: Any) -> Any:
+    if isinstance(vector, list | tuple | np.matrix):
+        vector = np.asarray(vector)
+    return vector[:, 0] if tuple(getattr(vector, "shape", ()))[1:] == (1,) else vector

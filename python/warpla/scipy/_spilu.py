@@ -1,0 +1,137 @@
+"""SciPy's `spilu`, as the enhanced ILUT."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from warpla import _checks
+from warpla._arrays import wrap_vectors
+from warpla._errors import InputError
+from warpla._ilu import ILU, Factors, ilut
+from warpla._matrix import SparseMatrix
+
+# From this many entries, a parallel order is worth more than the least fill.
+_LARGE = 1_000_000
+_ORDERINGS = {"NATURAL": "natural", "MMD_ATA": "amd", "MMD_AT_PLUS_A": "amd", "COLAMD": "amd"}
+
+
+class SuperLU:
+    """What `spilu` returns. As in SciPy, `L @ U` approximates `Pr @ A @ Pc`.
+
+    It can also be passed as `M` itself, which keeps the vectors on the device.
+    """
+
+    def __init__(self, ilu: ILU) -> None:
+        self._ilu = ilu
+        self.shape, self.dtype = ilu.shape, ilu.dtype
+        self.nnz = ilu.nnz + ilu.shape[0]
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        """Solve with the factors ("N"), their transpose ("T") or their adjoint ("H").
+
+        `rhs` is a vector, or has one in each column. "T" and "H" run in SciPy, on the host.
+        """
+        trans = _checks.word(trans, "trans").upper()
+        if trans not in ("N", "T", "H"):
+            raise InputError(f"trans must be N, T or H, not {trans!r}")
+        vectors = wrap_vectors(rhs, "rhs", self.shape[0], None)
+        if trans != "N":
+            change: Any = np.conj if trans == "H" else np.asarray
+            return change(self._solve_transposed(change(rhs)))
+        if len(vectors.shape) == 1:
+            return self._ilu.matvec(rhs)
+        columns = vectors.data
+        solved = vectors.empty(vectors.shape, np.result_type(self.dtype, vectors.dtype)).result()
+        for k in range(vectors.count):
+            solved[:, k] = self._ilu.matvec(columns[:, k])
+        return solved
+
+    def matvec(self, x: Any) -> Any:
+        """The same as `solve`, so that SciPy takes it as a linear operator."""
+        return self.solve(x)
+
+    @functools.cached_property
+    def L(self) -> Any:
+        scales = self._factors.row_scale[self._factors.row_order]
+        return self._scaled(self._factors.L, 1 / scales, scales)
+
+    @functools.cached_property
+    def U(self) -> Any:
+        _, upper, rows, columns, row_scale, column_scale = self._factors
+        return self._scaled(upper, 1 / row_scale[rows], 1 / column_scale[columns])
+
+    @functools.cached_property
+    def perm_r(self) -> np.ndarray[Any, Any]:
+        return np.argsort(self._factors.row_order).astype(np.int32)
+
+    @functools.cached_property
+    def perm_c(self) -> np.ndarray[Any, Any]:
+        return np.argsort(self._factors.column_order).astype(np.int32)
+
+    @functools.cached_property
+    def _factors(self) -> Factors:
+        return self._ilu.factors()
+
+    def _scaled(self, triangle: Any, of_rows: Any, of_columns: Any) -> Any:
+        entries = triangle.tocoo(copy=True)
+        entries.data *= of_rows[entries.row] * of_columns[entries.col]
+        return entries.tocsc()
+
+    def _solve_transposed(self, rhs: Any) -> Any:
+        from scipy.sparse.linalg import spsolve_triangular
+
+        between = spsolve_triangular(self.U.T, rhs[self._factors.column_order], lower=True)
+        return spsolve_triangular(self.L.T, between, lower=False)[self.perm_r]
+
+
+def spilu(
+    A: Any,
+    drop_tol: float | None = None,
+    fill_factor: float | None = None,
+    drop_rule: str | None = None,
+    permc_spec: str | None = None,
+    diag_pivot_thresh: float | None = None,
+    relax: int | None = None,
+    panel_size: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> SuperLU:
+    """An incomplete LU factorisation with at most `fill_factor` (10) times A's entries.
+
+    `drop_tol` is 1e-4 by default, and `diag_pivot_thresh=0` turns pivoting off. `drop_rule`,
+    `relax`, `panel_size` and SuperLU's further `options` tune its own algorithm, and are ignored.
+    """
+    named = {
+        "ILU_DropTol": 1e-4 if drop_tol is None else drop_tol,
+        "ILU_FillFactor": 10 if fill_factor is None else fill_factor,
+        "ColPerm": permc_spec,
+        "DiagPivotThresh": diag_pivot_thresh,
+    }
+    settings: dict[str, Any] = {**named, **(options or {})}
+    matrix, order = SparseMatrix(A, prepare=False), settings["ColPerm"]
+    if order is None:
+        ordering = "amd" if matrix.nnz < _LARGE else "tiles"
+    elif not (ordering := _ORDERINGS.get(str(order).upper(), "")):
+        raise InputError(f"unknown permc_spec {order!r}: choose from {', '.join(_ORDERINGS)}")
+    rows, factor = matrix.shape[0], _checks.number(settings["ILU_FillFactor"], "fill_factor")
+    if not factor > 0:
+        raise InputError(f"fill_factor must be above 0, not {factor}")
+    factorise = functools.partial(
+        ilut,
+        matrix,
+        drop_tol=settings["ILU_DropTol"],
+        enhanced=settings["DiagPivotThresh"] != 0,
+        compensation=0,
+        ordering=ordering,
+    )
+    most = factor * matrix.nnz
+    even_share = max(math.ceil(min((most / max(rows, 1) - 1) / 2, rows)), 0)
+    # The limit is on the total, and the last rows of a minimum-degree order need most of it.
+    for excess in (32, 4) if ordering == "amd" else ():
+        if (factors := factorise(fill=excess * even_share)).nnz <= most:
+            return SuperLU(factors)
+    return SuperLU(factorise(fill=even_share))
