@@ -155,6 +155,12 @@ def test_a_zero_block_on_the_diagonal_is_matched_away(device):
     assert (m.summary.matched_rows, m.summary.shifted_pivots) == (4, 0)
     assert_allclose(m @ (1e200 * np.arange(4)), [2, 3, 0, 1])
 
+    a, b = problem("convection2d:12")[np.roll(np.arange(144), 60)], np.ones(144)
+    for cut in {}, {"subdomains": 1}, {"ordering": "multicolor"}:
+        m = warpla.ilu(a, levels=COMPLETE, block_size=3, device=device, **cut)
+        assert m.summary.matched_rows == 144
+        assert_allclose(a @ (m @ b), b)
+
 
 def test_a_symmetric_form_without_safeguards_refuses_a_negative_pivot():
     kershaw = [[3, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]]

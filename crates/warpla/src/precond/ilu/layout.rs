@@ -186,10 +186,9 @@ impl<'a, T: Scalar> Nodes<'a, T> {
         let labels = match balance.and_then(|balance| balance.matched_rows.clone()) {
             Some(matched) => {
                 properties = Properties::default();
-                Some([
-                    Permutation::new(matched.into())?.new_of_old.into_device(a.device())?,
-                    by_blocks()?,
-                ])
+                let mut places = Permutation::new(matched.into())?.new_of_old;
+                places.host_mut().iter_mut().for_each(|place| *place /= block as u32);
+                Some([places.into_device(a.device())?, by_blocks()?])
             }
             None => (block > 1).then(by_blocks).transpose()?.map(|labels| [labels.share(), labels]),
         };

@@ -1,6 +1,6 @@
 // The numeric phase of ILU(k) where no row is longer than a crew of lanes. Each lane keeps one
-// entry in a register, and finds its column in another row by shuffles, whose number sets the
-// speed. If rows wait for each other, the values and inverses start out pending.
+// entry in a register, and finds its column in another row by shuffles. If rows wait for each
+// other, the values and inverses start out pending.
 #include "factoring.cuh"
 #include "signals.cuh"
 
