@@ -77,10 +77,11 @@ pub(super) fn method_for(method: Method, is_definite: bool) -> Method {
     }
 }
 
-/// The steps in which a rung must gain a digit, if there is another to go to. A grid in two
+/// The steps in which a rung must gain a digit before it is given up. A grid in two
 /// dimensions may need √n. A GPU has more patience, because its steps are so much cheaper than ILUT.
-pub(super) fn patience(rows: usize, device: Device) -> usize {
-    150 + rows.isqrt() * if device == Device::CPU { 1 } else { 3 }
+pub(super) fn patience(rows: usize, device: Device, is_last_hope: bool) -> usize {
+    let steps = 150 + rows.isqrt() * if device == Device::CPU { 1 } else { 3 };
+    if is_last_hope { 10 * steps } else { steps }
 }
 
 /// Whether a stronger rung could do better.

@@ -42,7 +42,8 @@ impl<T: Scalar> Solver<T> {
                 tolerance,
                 most_iterations: controls.most_iterations(b.len(), steps_before),
                 wants_last: controls.wants_last,
-                patience: (is_automatic && !is_last).then(|| auto::patience(b.len(), b.device())),
+                patience: (is_out_of_budget || is_automatic && !is_last)
+                    .then(|| auto::patience(b.len(), b.device(), is_last)),
             };
             let mut observer = controls
                 .observer
@@ -82,7 +83,7 @@ impl<T: Scalar> Solver<T> {
             if is_last || !has_steps_left || !auto::is_worth_climbing::<T>(&attempt) {
                 break;
             }
-            // With nothing left to move to, a rung that was only slow gets to finish.
+            // With nothing left to move to, a rung that was only slow gets more patience.
             if !self.step_up()? {
                 is_out_of_budget = true;
                 if !ending.ran_out_of_patience {
