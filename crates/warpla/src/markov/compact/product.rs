@@ -31,7 +31,7 @@ impl Compact {
     pub fn multiply(&self, affine: Affine, x: View<f64>, y: ViewMut<f64>) -> Result<()> {
         let Some(gpu) = self.device().gpu() else {
             let vectors = (x.host(), y.host());
-            self.host().multiply_then(affine, vectors, std::iter::repeat(()), |_, _, ()| ());
+            self.host().multiply_then(affine, vectors, std::iter::repeat(Some(())), |_, _, ()| ());
             return Ok(());
         };
         let product = self.start_product(gpu, affine, x)?;

@@ -1,6 +1,7 @@
 //! The product on the CPU: a slice's 32 sums side by side, in SIMD registers.
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice};
 
@@ -117,11 +118,14 @@ macro_rules! fetching {
 /// The elements from `start`, modulo 2³². Those that do not exist come as zeros.
 #[inline(always)]
 fn window<'a>(values: &'a [f64], start: u32, spare: &'a mut Lanes) -> &'a Lanes {
-    values.get(start as usize..).and_then(<[_]>::first_chunk).unwrap_or_else(|| {
-        let at = |lane| values.get(start.wrapping_add(lane as u32) as usize);
-        *spare = from_fn(|lane| at(lane).copied().unwrap_or(0.0));
-        spare
-    })
+    // A closure here may not be inlined, and a call would spill all the sums.
+    if let Some(whole) = values.get(start as usize..).and_then(<[_]>::first_chunk) {
+        return whole;
+    }
+    for (lane, element) in (0..).zip(&mut *spare) {
+        *element = values.get(start.wrapping_add(lane) as usize).copied().unwrap_or(0.0);
+    }
+    spare
 }
 
 /// Each lane's product with `x`, off the diagonal.
@@ -174,21 +178,40 @@ impl HostCompact<'_> {
     }
 
     /// The ranges of rows that [`multiply_then`](Self::multiply_then) takes one at a time.
-    pub fn tasks(self) -> impl Iterator<Item = std::ops::Range<usize>> + Clone {
+    pub fn tasks(self) -> impl Iterator<Item = Range<usize>> + Clone {
         cpu::ranges(0..self.rows, ROWS_PER_TASK)
     }
 
+    /// For each task, a range of tasks whose rows include its own and all of its columns.
+    pub fn sources_of_tasks(self) -> Vec<Range<usize>> {
+        cpu::map(self.tasks(), |rows| {
+            let (mut least, mut most) = (rows.start, rows.end - 1);
+            for first_row in rows.step_by(SLICE) {
+                let record = self.record(self.slices[first_row / SLICE]);
+                if record.head.overflowing != 0 {
+                    (least, most) = (0, self.rows - 1);
+                }
+                record.for_each_column(first_row as u32, |column| {
+                    (least, most) = (least.min(column), most.max(column));
+                });
+            }
+            least / ROWS_PER_TASK..most / ROWS_PER_TASK + 1
+        })
+    }
+
     /// Computes the product, and calls `then` with each task's first row, part of `y` and extra.
+    /// A task without an extra is left out.
     pub fn multiply_then<E: Send, R: Send>(
         self,
         Affine { shift, scale }: Affine,
         (x, y): (&[f64], &mut [f64]),
-        extras: impl IntoIterator<Item = E>,
+        extras: impl IntoIterator<Item = Option<E>>,
         then: impl Fn(usize, &mut [f64], E) -> R + Sync,
     ) -> Vec<R> {
         let piece_sums = self.piece_sums(x);
+        let tasks = self.tasks().zip(y.chunks_mut(ROWS_PER_TASK));
         cpu::map(
-            self.tasks().zip(y.chunks_mut(ROWS_PER_TASK)).zip(extras),
+            tasks.zip(extras).filter_map(|(task, extra)| Some((task, extra?))),
             #[inline(always)]
             |((rows, y), extra)| {
                 let spare = &mut [[0.0; SLICE]; 2];

@@ -67,6 +67,19 @@ impl<'a> Record<'a> {
         (rates, Positions { base: fields.base_rate, form: fields.rate_form.plain(), numbers })
     }
 
+    /// Gives at least the outermost columns of each step.
+    pub fn for_each_column(self, first_row: u32, mut take: impl FnMut(usize)) {
+        for step in self.stencils {
+            for lane in [step.lanes.trailing_zeros(), step.lanes.ilog2()] {
+                take((first_row + lane).wrapping_add(step.offset) as usize);
+            }
+        }
+        for step in self.packed {
+            let columns = self.columns(step, first_row);
+            each_lane(step.lanes).for_each(|lane| take(columns.of(lane)));
+        }
+    }
+
     #[inline(always)]
     fn for_each_in_lane(self, first_row: u32, lane: usize, take: &mut impl FnMut(usize, f64)) {
         for step in self.stencils.iter().filter(|step| step.lanes >> lane & 1 == 1) {

@@ -6,6 +6,7 @@
 //! of the weights: iterates that change little say nothing about a stiff chain's future.
 
 mod poisson;
+mod support;
 mod sweep;
 
 use poisson::Weights;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::poisson::Weights;
+use super::support::Support;
 use crate::cuda::{BLOCK, Grid, Source, source};
 use crate::markov::answer::ROUNDING;
 use crate::markov::compact::{Affine, Compact, HEADER, SLICE};
@@ -109,11 +110,19 @@ pub(super) struct Sweep<'a> {
     stop: Option<Array<u32>>,
     x: Array<f64>,
     y: Array<f64>,
+    /// Empty on a GPU.
+    support: Support,
 }
 
+/// Tells whether anything is left.
 #[inline(always)]
-fn flush(y: &mut [f64]) {
-    y.iter_mut().for_each(|y| *y = if *y < FLUSHED { 0.0 } else { *y });
+fn flush(y: &mut [f64]) -> bool {
+    let mut bits = 0;
+    for y in y {
+        *y = if *y < FLUSHED { 0.0 } else { *y };
+        bits |= y.to_bits();
+    }
+    bits != 0
 }
 
 impl<'a> Sweep<'a> {
@@ -124,12 +133,18 @@ impl<'a> Sweep<'a> {
         stop: Option<&States>,
     ) -> Result<Self> {
         let (device, goes_on) = (matrix.device(), |i| stop.is_none_or(|stop| !stop.contains(i)));
+        let x = start.as_vector(device, matrix.rows, goes_on)?;
         Ok(Self {
             matrix,
             step,
             stop: stop.map(|stop| View::from(&stop.words).to_device(device)).transpose()?,
-            x: start.as_vector(device, matrix.rows, goes_on)?,
-            y: Array::unfilled(device, matrix.rows)?,
+            support: x
+                .view()
+                .as_slice()
+                .map(|x| Support::new(matrix.host(), x))
+                .unwrap_or_default(),
+            x,
+            y: Array::zeros(device, matrix.rows)?,
         })
     }
 
@@ -148,25 +163,24 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    /// `then` gets each task's first row, its parts of x and y, and its extra.
+    /// `then` gets each task's first row, its parts of x and y, and its extra, unless those parts
+    /// are sure to be zero.
     fn step_on_cpu<E: Send, R: Send>(
         &mut self,
         extras: impl IntoIterator<Item = E>,
         then: impl Fn(usize, &[f64], &mut [f64], E) -> R + Sync,
     ) -> Vec<R> {
-        let x = self.x.host();
+        let (x, needed) = (self.x.host(), self.support.needed());
         let results = self.matrix.host().multiply_then(
             self.step,
             (x, self.y.host_mut()),
-            extras,
+            extras.into_iter().zip(&needed).map(|(extra, is_needed)| is_needed.then_some(extra)),
             #[inline(always)]
-            |first_row, y, extra| {
-                flush(y);
-                then(first_row, &x[first_row..][..y.len()], y, extra)
-            },
+            |first_row, y, extra| (flush(y), then(first_row, &x[first_row..][..y.len()], y, extra)),
         );
         std::mem::swap(&mut self.x, &mut self.y);
-        results
+        self.support.advance(&needed, results.iter().map(|(has_some, _)| *has_some));
+        results.into_iter().map(|(_, result)| result).collect()
     }
 
     /// Takes steps that nothing depends on. No state may stop.

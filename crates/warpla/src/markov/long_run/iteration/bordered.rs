@@ -74,7 +74,7 @@ impl Bordered {
         let dots = self.generator.host().multiply_then(
             NEGATED,
             (x.host(), y.host()),
-            std::iter::repeat(()),
+            std::iter::repeat(Some(())),
             #[inline(always)]
             |first, y, ()| {
                 y.iter_mut().zip(&column[first..]).for_each(|(y, column)| *y += factor * column);
