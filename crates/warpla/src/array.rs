@@ -56,6 +56,14 @@ impl<T> Span<T> {
         first
     }
 
+    /// The same bytes as another type, for which they must be aligned.
+    fn cast<U>(self) -> Span<U> {
+        let (len, device) = (self.bytes() / size_of::<U>(), self.device);
+        let start = if len == 0 { NonNull::dangling().as_ptr() } else { self.start.cast::<U>() };
+        assert!(start.is_aligned() && self.bytes().is_multiple_of(size_of::<U>()));
+        Span { start, len, device }
+    }
+
     fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
@@ -162,11 +170,9 @@ impl<T: Element> Array<T> {
         self.share().into_device(device)
     }
 
-    /// The same bytes as another type of the same size.
+    /// The same bytes as another type.
     pub(crate) fn reinterpret<U: Element>(self) -> Array<U> {
-        assert!(size_of::<T>() == size_of::<U>() && align_of::<T>() >= align_of::<U>());
-        let Span { start, len, device } = self.span;
-        Array { span: Span { start: start.cast(), len, device }, owner: self.owner }
+        Array { span: self.span.cast(), owner: self.owner }
     }
 }
 
@@ -210,6 +216,10 @@ impl<'a, T: Element> View<'a, T> {
         let mut array = Array::unfilled(device, self.len())?;
         array.view_mut().copy_from(*self)?;
         Ok(array)
+    }
+
+    pub(crate) fn cast<U: Element>(self) -> View<'a, U> {
+        View { span: self.span.cast(), _borrow: PhantomData }
     }
 
     pub(crate) fn host(self) -> &'a [T] {
@@ -326,6 +336,10 @@ impl<'a, T: Element> ViewMut<'a, T> {
             }),
         }
         Ok(())
+    }
+
+    pub(crate) fn cast<U: Element>(self) -> ViewMut<'a, U> {
+        ViewMut { span: self.span.cast(), _borrow: PhantomData }
     }
 
     pub(crate) fn host(self) -> &'a mut [T] {

@@ -25,6 +25,10 @@ pub enum Error {
         column: Option<usize>,
     },
 
+    /// An integer result might not fit its type. Nothing is ever wrapped.
+    #[error("{0}")]
+    Overflow(String),
+
     /// A preconditioner would have to divide by zero, or by so little that it overflows.
     #[error("{preconditioner} has a zero pivot in row {row} (counting from 0); {advice}")]
     #[non_exhaustive]

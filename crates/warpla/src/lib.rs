@@ -1,4 +1,4 @@
-//! Fast, verified sparse linear algebra and Markov chains on NVIDIA GPUs and CPUs.
+//! Fast, verified sparse linear algebra, Markov chains and spectral transforms on NVIDIA GPUs and CPUs.
 //!
 //! Data knows its [`Device`], and work runs where the data is. Building needs no CUDA: the driver
 //! and NVRTC are found at run time.
@@ -36,6 +36,7 @@ mod operator;
 
 pub mod batched;
 mod sparse;
+pub mod spectral;
 
 mod krylov;
 mod precond;
@@ -52,7 +53,7 @@ pub use device::{Device, DeviceChoice, DeviceInfo, devices};
 pub use error::{Error, Result};
 pub use interrupt::interruptible;
 pub use krylov::{Method, Reason};
-pub use num_complex::{Complex32, Complex64};
+pub use num_complex::{Complex, Complex32, Complex64};
 pub use operator::Operator;
 pub use precond::{Factors, Ilu, IluOptions, IluSummary, Jacobi, Ordering, Precision};
 pub use scalar::{Element, Index, Scalar};

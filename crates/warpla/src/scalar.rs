@@ -1,6 +1,6 @@
 //! The types that arrays and matrices hold.
 
-use num_complex::{Complex32, Complex64};
+use num_complex::{Complex, Complex32, Complex64};
 
 /// A type that an [`Array`](crate::Array) can hold. Sealed.
 pub trait Element: sealed::Plain {}
@@ -118,9 +118,10 @@ macro_rules! element {
 pub(crate) use element;
 
 element! {
-    i32 => "i32", u32 => "u32", i64 => "i64", u64 => "u64",
+    u8 => "u8", i8 => "i8", i32 => "i32", u32 => "u32", i64 => "i64", u64 => "u64",
     f32 => "float", f64 => "double",
     Complex32 => "Complex<float>", Complex64 => "Complex<double>",
+    Complex<i32> => "Complex<i32>", Complex<i64> => "Complex<i64>",
 }
 
 impl Index for i32 {}

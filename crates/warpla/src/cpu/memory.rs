@@ -30,14 +30,19 @@ fn prefer_huge_pages<T>(_: &mut [T]) {}
 /// Asks for an element that will be read soon. It need not exist.
 #[inline(always)]
 pub(crate) fn prefetch<E>(elements: &[E], position: usize) {
+    prefetch_address(elements.as_ptr().wrapping_add(position).cast());
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_address(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(elements.as_ptr().wrapping_add(position).cast())
+        _mm_prefetch::<_MM_HINT_T0>(address.cast())
     };
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (elements, position);
+    let _ = address;
 }
 
 /// For a stream that is being read `N` elements at a time. The hardware alone looks too little

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use memory::{prefetch, prefetch_ahead, zeros};
+pub(crate) use memory::{prefetch, prefetch_address, prefetch_ahead, zeros};
 pub(crate) use pool::{on_pool, threads};
 pub(crate) use system::{available_memory, system_fact};
 
@@ -22,16 +22,21 @@ use crate::{Element, Result};
 /// Vector elements per task: some microseconds of work.
 pub(crate) const TASK: usize = 16_384;
 
+/// Runs `work` compiled for the widest SIMD unit present, as far as it is `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn with_simd<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(work)
+}
+
 /// Runs the tasks on all threads and returns their results in order.
 ///
-/// `work` is compiled for the widest SIMD unit present, as far as it is `#[inline(always)]`.
+/// `work` runs [`with_simd`].
 pub(crate) fn map<I: Send, R: Send>(
     tasks: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> R + Sync,
 ) -> Vec<R> {
-    let simd = pulp::Arch::new();
     let run = |task| {
-        simd.dispatch(
+        with_simd(
             #[inline(always)]
             || work(task),
         )

@@ -122,8 +122,34 @@ macro_rules! tuples {
 }
 tuples!(A B C D E F G H I J K);
 
-/// The source's address, the kernel's name, its constants and the arguments' types.
-pub(super) type KernelKey = (usize, &'static str, [usize; MOST_CONSTANTS], TypeId);
+/// The source's address, the kernel's name, its first template parameters and the arguments' types.
+pub(super) type KernelKey = (usize, &'static str, Parameters, TypeId);
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Parameters {
+    /// How many there are, and then zeros.
+    Numbers(usize, [usize; MOST_CONSTANTS]),
+    Spelled(String),
+}
+
+impl From<&[usize]> for Parameters {
+    fn from(numbers: &[usize]) -> Self {
+        Self::Numbers(numbers.len(), std::array::from_fn(|k| *numbers.get(k).unwrap_or(&0)))
+    }
+}
+
+impl Parameters {
+    fn in_brackets(&self) -> String {
+        match self {
+            Self::Numbers(0, _) => String::new(),
+            Self::Numbers(count, all) => {
+                let numbers: Vec<_> = all[..*count].iter().map(usize::to_string).collect();
+                format!("<{}>", numbers.join(", "))
+            }
+            Self::Spelled(text) => format!("<{text}>"),
+        }
+    }
+}
 
 const MOST_CONSTANTS: usize = 4;
 
@@ -159,7 +185,21 @@ impl Gpu {
         grid: Grid,
         arguments: A,
     ) -> Result<()> {
-        Launch { gpu: self, source, name, constants, grid, early: false }.with(arguments)
+        let parameters = constants.into();
+        Launch { gpu: self, source, name, parameters, grid, early: false }.with(arguments)
+    }
+
+    /// The same with any template parameters, written in C++.
+    pub fn launch_as<A: Arguments>(
+        &self,
+        source: &'static Source,
+        name: &'static str,
+        parameters: String,
+        grid: Grid,
+        arguments: A,
+    ) -> Result<()> {
+        let parameters = Parameters::Spelled(parameters);
+        Launch { gpu: self, source, name, parameters, grid, early: false }.with(arguments)
     }
 
     /// The same for a kernel that calls `follow_previous_kernel`, and so may start before the one
@@ -187,7 +227,8 @@ impl Gpu {
     ) -> Result<()> {
         let is_set_up = graph::is_recording(self) || self.lent_stream().is_some();
         let early = is_set_up && self.hardware.can_launch_early();
-        Launch { gpu: self, source, name, constants, grid, early }.with(arguments)
+        Launch { gpu: self, source, name, parameters: constants.into(), grid, early }
+            .with(arguments)
     }
 
     fn load(&self, source: &Source, expression: &str, grid: Grid) -> Result<Kernel> {
@@ -221,7 +262,7 @@ struct Launch<'a> {
     gpu: &'a Gpu,
     source: &'a Source,
     name: &'static str,
-    constants: &'a [usize],
+    parameters: Parameters,
     grid: Grid,
     early: bool,
 }
@@ -238,29 +279,19 @@ impl Launch<'_> {
         cuda_types: fn() -> String,
         arguments: &mut [*mut c_void],
     ) -> Result<()> {
-        let Self { gpu, source, name, constants, grid, early } = self;
+        let Self { gpu, source, name, parameters, grid, early } = self;
         if let Grid::Threads(0) | Grid::Resident(0) = grid {
             return Ok(());
         }
         let _entered = gpu.enter()?;
-        let key = (
-            std::ptr::from_ref(source).addr(),
-            name,
-            std::array::from_fn(|k| *constants.get(k).unwrap_or(&0)),
-            types,
-        );
+        let key = (std::ptr::from_ref(source).addr(), name, parameters, types);
         let known = lock(&gpu.kernels).get(&key).copied();
         let Kernel { function, resident_blocks } = match known {
             Some(kernel) => kernel,
             None => {
-                let constants: Vec<_> = constants.iter().map(usize::to_string).collect();
-                let constants = if constants.is_empty() {
-                    String::new()
-                } else {
-                    format!("<{}>", constants.join(", "))
-                };
+                let parameters = key.2.in_brackets();
                 let expression =
-                    format!("static_cast<void (*)({})>(&{name}{constants})", cuda_types());
+                    format!("static_cast<void (*)({})>(&{name}{parameters})", cuda_types());
                 let kernel = gpu.load(source, &expression, grid)?;
                 *lock(&gpu.kernels).entry(key).or_insert(kernel)
             }

@@ -3,6 +3,7 @@
 //! The driver and NVRTC are found at run time. All work for one GPU goes to one stream, unless a
 //! caller lends its own, so the order of calls is the order of execution.
 
+mod alarm;
 pub(crate) mod cache;
 mod driver;
 mod graph;
@@ -18,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 
+pub(crate) use alarm::Alarm;
 use driver::{Entered, call};
 pub(crate) use driver::{Hardware, hardware};
 pub(crate) use graph::{Graph, Scratch};
@@ -45,6 +47,7 @@ pub(crate) struct Gpu {
     compiler: nvrtc::Nvrtc,
     kernels: Mutex<HashMap<launch::KernelKey, launch::Kernel>>,
     idle_lanes: Mutex<Vec<Lane>>,
+    idle_alarms: Mutex<Vec<alarm::Parts>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -112,6 +115,7 @@ impl Gpu {
             compiler,
             kernels: Mutex::default(),
             idle_lanes: Mutex::default(),
+            idle_alarms: Mutex::default(),
         })
     }
 

@@ -98,6 +98,41 @@ template <typename T> __device__ T* as_computed(T* pointer) {
   return pointer;
 }
 
+// Swaps byte j of word i with byte i of word j, among four words.
+__device__ inline void transpose_bytes(u32* words) {
+  const u32 low[2] = {__byte_perm(words[0], words[1], 0x5140),
+                      __byte_perm(words[2], words[3], 0x5140)};
+  const u32 high[2] = {__byte_perm(words[0], words[1], 0x7362),
+                       __byte_perm(words[2], words[3], 0x7362)};
+  words[0] = __byte_perm(low[0], low[1], 0x5410), words[1] = __byte_perm(low[0], low[1], 0x7632);
+  words[2] = __byte_perm(high[0], high[1], 0x5410),
+  words[3] = __byte_perm(high[0], high[1], 0x7632);
+}
+
+// On tensor cores, a warp's product of 16 x 16K unsigned bytes and 16K x 8 signed ones, for K of 1
+// or
+// 2. Lane 4g + t has, of each part k of 16: in a[2k] and a[2k + 1] the columns 4t to 4t + 3 of the
+// rows g and g + 8, and in b[k] those rows of column g. It gets the columns 2t and 2t + 1 of its
+// two rows.
+template <u32 K> __device__ void multiply_bytes(i32 (&sums)[4], const u32 (&a)[2 * K],
+                                                const u32 (&b)[K]) {
+#ifdef __CUDA_ARCH__
+  if constexpr (K == 1)
+    asm("mma.sync.aligned.m16n8k16.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%7, "
+        "%7, %7, %7};"
+        : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(b[0]), "r"(0));
+  else
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, "
+        "%9}, "
+        "{%10, %10, %10, %10};"
+        : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(0));
+#else
+  shim::multiply_bytes(sums, a, b, K);
+#endif
+}
+
 // A word that other blocks write while this one runs.
 template <typename Word> __device__ Word load_shared_word(const Word* address) {
   return *static_cast<const volatile Word*>(address);

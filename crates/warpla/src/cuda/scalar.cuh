@@ -1,9 +1,11 @@
 // Arithmetic that reads the same for real and complex values. Mirrors scalar.rs.
 #pragma once
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
+using i8 = signed char;
 using i32 = int;
 using i64 = long long;
 

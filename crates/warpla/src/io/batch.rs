@@ -89,7 +89,7 @@ impl BatchFile {
                     self.header.read_elements(&mut self.input, numbers.len() as u64)?;
                 if self.header.is_column_major() {
                     matrices =
-                        cpu::tabulate(total, |number| matrices[column_major(number, &shape)])?;
+                        cpu::tabulate(total, |number| matrices[npy::column_major(number, &shape)])?;
                 }
                 change(&mut matrices)?;
                 write(&matrices)?;
@@ -97,13 +97,4 @@ impl BatchFile {
             self.header.finish(&mut self.input)
         })
     }
-}
-
-/// Where Fortran order puts the element that has this number in C order.
-fn column_major(mut number: usize, shape: &[u64]) -> usize {
-    shape.iter().rev().fold(0, |place, &length| {
-        let index = number % length as usize;
-        number /= length as usize;
-        place * length as usize + index
-    })
 }

@@ -1,9 +1,10 @@
-//! Matrix Market, NumPy and Markov chain files, plain or compressed.
+//! Matrix Market, NumPy, Markov chain and truth table files, plain or compressed.
 //!
 //! A file's format is told by its contents when reading, and by its name when writing. An output
 //! file is written whole or not at all.
 
 mod batch;
+mod functions;
 mod input;
 mod market;
 mod model;
@@ -13,6 +14,9 @@ mod output;
 use std::path::Path;
 
 pub use batch::BatchFile;
+pub use functions::{
+    FunctionFile, FunctionFormat, FunctionOptions, check_table_path, read_functions, write_table,
+};
 use input::Input;
 pub use market::{Field, Layout, Symmetry, WriteOptions};
 pub use model::read_model;

@@ -7,7 +7,7 @@ use npyz::{DType, Deserialize, NpyFile, NpyHeader, TypeChar};
 use super::input::Input;
 use super::output::Output;
 use crate::scalar::Math;
-use crate::{Complex32, Complex64, Result, Scalar};
+use crate::{Complex32, Complex64, Error, Result, Scalar};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -67,14 +67,34 @@ impl Header {
             Some((TypeChar::Uint, 4)) => self.convert(input, count, |x: u32| T::real(x.into())),
             Some((TypeChar::Uint, 8)) => self.convert(input, count, |x: u64| T::real(x as f64)),
             Some((TypeChar::Bool, _)) => self.convert(input, count, |x: bool| T::real(x.into())),
-            _ => {
-                let given = self.0.dtype().descr();
-                Err(input.invalid(
-                    None,
-                    format!("the array's type {given} is not supported: save it as float64"),
-                ))
-            }
+            _ => Err(self.unsupported(input)),
         }
+    }
+
+    pub fn unsupported(&self, input: &Input) -> Error {
+        let given = self.0.dtype().descr();
+        input
+            .invalid(None, format!("the array's type {given} is not supported: save it as float64"))
+    }
+
+    pub fn holds<Stored: Deserialize>(&self) -> bool {
+        Stored::reader(&self.0.dtype()).is_ok()
+    }
+
+    /// The whole array, in C order.
+    pub fn read_all<Stored: Deserialize, T: Copy>(
+        &self,
+        input: &mut Input,
+        convert: fn(Stored) -> T,
+    ) -> Result<Vec<T>> {
+        let stored = self.convert(input, u64::MAX, convert)?;
+        self.finish(input)?;
+        Ok(match self.is_column_major() {
+            true => {
+                (0..stored.len()).map(|number| stored[column_major(number, self.shape())]).collect()
+            }
+            false => stored,
+        })
     }
 
     fn convert<Stored: Deserialize, T>(
@@ -106,8 +126,14 @@ pub(super) fn write<T: Scalar>(
     shape: &[u64],
     fill: impl FnOnce(&mut dyn FnMut(&[T]) -> Result<()>) -> Result<()>,
 ) -> Result<()> {
+    let mut output = create(path, (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>()), shape)?;
+    fill(&mut |piece| output.write(bytemuck::cast_slice(piece)))?;
+    output.finish()
+}
+
+/// Starts a file for an array of NumPy's type with this letter and size.
+pub(super) fn create(path: &Path, (kind, size): (char, usize), shape: &[u64]) -> Result<Output> {
     let order = if cfg!(target_endian = "little") { '<' } else { '>' };
-    let (kind, size) = (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>());
     let shape: String = shape.iter().map(|length| format!("{length}, ")).collect();
     let header =
         format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
@@ -117,6 +143,14 @@ pub(super) fn write<T: Scalar>(
 
     let mut output = Output::create(path)?;
     output.write(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes()].concat())?;
-    fill(&mut |piece| output.write(bytemuck::cast_slice(piece)))?;
-    output.finish()
+    Ok(output)
+}
+
+/// Where Fortran order puts the element that has this number in C order.
+pub(super) fn column_major(mut number: usize, shape: &[u64]) -> usize {
+    shape.iter().rev().fold(0, |place, &length| {
+        let index = number % length as usize;
+        number /= length as usize;
+        place * length as usize + index
+    })
 }

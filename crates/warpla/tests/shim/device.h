@@ -24,9 +24,11 @@
 #define hypot __builtin_hypot
 #define isfinite __builtin_isfinite
 #define sqrt __builtin_sqrt
+#define __clz __builtin_clz
 #define __ffs __builtin_ffs
 #define __ffsll __builtin_ffsll
 #define __popc __builtin_popcount
+#define __popcll __builtin_popcountll
 
 namespace shim {
 
@@ -44,6 +46,22 @@ template <typename Test> unsigned lanes_passing(unsigned mask, Test test) {
   for (unsigned lane = 0; lane < 32; ++lane)
     lanes |= unsigned((mask >> lane & 1) && test(lane)) << lane;
   return lanes;
+}
+
+// The tensor cores' product, with the fragments that `multiply_bytes` in the prelude describes.
+inline void multiply_bytes(int* sums, const unsigned* a, const unsigned* b, unsigned parts) {
+  const unsigned lane = runtime->thread.x % 32;
+  for (unsigned i = 0; i < 4; ++i) sums[i] = 0;
+  for (unsigned k = 0; k < parts; ++k) {
+    unsigned char rows[4][2][4];
+    __builtin_memcpy(rows, share(~0u, a[2 * k] | 1ull * a[2 * k + 1] << 32) + lane / 4 * 4,
+                     sizeof rows);
+    const unsigned long long* columns = share(~0u, b[k]) + lane % 4 * 8;
+    for (unsigned i = 0; i < 4; ++i)
+      for (unsigned j = 0; j < 16; ++j)
+        sums[i] +=
+            rows[j / 4][i / 2][j % 4] * (signed char)(columns[i % 2 * 4 + j / 4] >> j % 4 * 8);
+  }
 }
 
 template <auto KERNEL, typename... Argument, std::size_t... I>
@@ -86,6 +104,17 @@ inline double __hiloint2double(unsigned high, unsigned low) {
 }
 inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
   return ((unsigned long long)high << 32 | low) << (shift < 32 ? shift : 32) >> 32;
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result = 0;
+  for (unsigned k = 0; k < 4; ++k)
+    result |= ((1ull * high << 32 | low) >> 8 * (selectors >> 4 * k & 7) & 0xff) << 8 * k;
+  return result;
+}
+inline unsigned long long __brevll(unsigned long long bits) {
+  unsigned long long result = 0;
+  for (unsigned k = 0; k < 64; ++k) result = result << 1 | (bits >> k & 1);
+  return result;
 }
 inline double __dmul_rn(double a, double b) { return a * b; }
 

@@ -148,6 +148,7 @@ Status cuStreamGetId(Stream* stream, unsigned long long* id) {
 Status cuStreamWaitEvent(void*, void*, unsigned) { return SUCCESS; }
 Status cuEventCreate(void** event, unsigned) { return *event = &machine, SUCCESS; }
 Status cuEventRecord(void*, void*) { return SUCCESS; }
+Status cuEventSynchronize(void*) { return SUCCESS; }
 Status cuEventDestroy_v2(void*) { return SUCCESS; }
 
 Status cuMemPoolCreate(void** pool, const void*) { return *pool = &allocations, SUCCESS; }

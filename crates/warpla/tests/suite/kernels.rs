@@ -9,7 +9,7 @@ use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
 
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
-use crate::{batched, chain_queries, ilu, ilut, matrices, products, solvers};
+use crate::{batched, chain_queries, ilu, ilut, matrices, products, solvers, spectral_analyses};
 
 fn run_everything<T: Scalar>(device: Device) {
     matrices::check_formats::<T>(device, 1, (300, 1 << 17));
@@ -40,6 +40,7 @@ fn every_kernel_runs_for_every_scalar_type() {
     for device in devices().into_iter().skip(1) {
         for_each_scalar!(run_everything(device));
         chain_queries::run_every_kernel(device);
+        spectral_analyses::run_every_kernel(device);
     }
     let Some(shim) = &*SHIM else {
         return skip("the census of kernels, which only the shim takes");

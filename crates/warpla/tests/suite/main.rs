@@ -18,3 +18,6 @@ mod matrices;
 mod model_files;
 mod products;
 mod solvers;
+mod spectral_analyses;
+mod transforms;
+mod truth_tables;

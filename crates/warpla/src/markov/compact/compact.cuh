@@ -7,8 +7,6 @@ struct alignas(8) Slice {
   u32 start, len;
 };
 
-using u8 = unsigned char;
-
 // A head, a stencil step or a packed step.
 struct alignas(16) Unit {
   u32 lanes, base_column, base_rate, forms;

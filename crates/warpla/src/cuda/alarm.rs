@@ -1,0 +1,66 @@
+//! Flags that a kernel raises in host memory, so that a check costs no copy and waits for no more
+//! than the kernels that make it. They are slow to make, and kept.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys;
+
+use super::driver::call;
+use super::{Gpu, lock};
+use crate::Result;
+
+type Flags = [u32; 2];
+
+#[derive(Clone, Copy)]
+pub(super) struct Parts {
+    flags: *mut Flags,
+    event: sys::CUevent,
+}
+
+pub(crate) struct Alarm {
+    gpu: &'static Gpu,
+    parts: Parts,
+    is_pending: bool,
+}
+
+impl Alarm {
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        let idle = lock(&gpu.idle_alarms).pop();
+        let parts = idle.map_or_else(|| Self::make_parts(gpu), Ok)?;
+        // SAFETY: the memory is this alarm's, and no kernel still writes it.
+        unsafe { parts.flags.write_volatile([0; 2]) };
+        Ok(Self { gpu, parts, is_pending: false })
+    }
+
+    fn make_parts(gpu: &Gpu) -> Result<Parts> {
+        let _entered = gpu.enter()?;
+        let (mut flags, mut event) = (null_mut(), null_mut());
+        call!(cuMemHostAlloc(&mut flags, size_of::<Flags>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+        call!(cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+        Ok(Parts { flags: flags.cast(), event })
+    }
+
+    /// Of the two words, for a kernel.
+    pub fn address(&self) -> u64 {
+        self.parts.flags as u64
+    }
+
+    /// Takes in the kernels launched so far. Later ones must leave the flags alone.
+    pub fn cover(&mut self) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        self.is_pending = true;
+        call!(cuEventRecord(self.parts.event, self.gpu.stream()))
+    }
+
+    /// Waits for the kernels that are covered. An alarm that is dropped instead is never used again.
+    pub fn wait(self) -> Result<[bool; 2]> {
+        if self.is_pending {
+            let _entered = self.gpu.enter()?;
+            call!(cuEventSynchronize(self.parts.event))?;
+        }
+        // SAFETY: as in `new`.
+        let flags = unsafe { self.parts.flags.read_volatile() };
+        lock(&self.gpu.idle_alarms).push(self.parts);
+        Ok(flags.map(|flag| flag != 0))
+    }
+}

@@ -1,0 +1,169 @@
+//! Truth tables and spectra: digit strings, lists, hexadecimal, NumPy and Espresso PLA files.
+
+mod pla;
+mod text;
+mod write;
+
+use std::io::Read;
+use std::path::Path;
+
+pub use write::{check_table_path, write_table};
+
+use super::input::Input;
+use super::npy;
+use crate::named::named;
+use crate::spectral::Table;
+use crate::{Array, Result};
+
+/// How a file holds its functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FunctionFormat {
+    /// A character for each value, such as `0312`.
+    Digits,
+    /// Numbers between commas, semicolons or spaces.
+    List,
+    /// A list of hexadecimal numbers, as S-boxes are printed.
+    HexList,
+    /// One hexadecimal number, whose bit i is the value at position i.
+    Hex,
+    /// Espresso's cubes. Each output is a function.
+    Pla,
+    /// NumPy's, with a function along the last axis.
+    Npy,
+}
+
+named!(FunctionFormat, "format", {
+    Digits => "digits", List => "list", HexList => "hex-list", Hex => "hex", Pla => "pla", Npy => "npy",
+});
+
+/// What a text file cannot say for itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FunctionOptions {
+    format: Option<FunctionFormat>,
+    is_batch: bool,
+    expects_digits: bool,
+}
+
+impl FunctionOptions {
+    /// One function, in the format that its text shows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the format, for a text such as `6996`, which could be digits or hexadecimal.
+    pub fn format(self, format: FunctionFormat) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Takes each line of a text as a function.
+    pub fn batch(self, is_batch: bool) -> Self {
+        Self { is_batch, ..self }
+    }
+
+    /// Says that the values are below ten, so that `1001 1110` is eight of them.
+    pub fn digits(self, expects_digits: bool) -> Self {
+        Self { expects_digits, ..self }
+    }
+}
+
+/// What [`read_functions`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct FunctionFile {
+    /// On the CPU, with a row for each function.
+    pub table: Table,
+    /// The axes of the values. The last one goes along a function.
+    pub shape: Vec<usize>,
+    /// The file's format.
+    pub format: FunctionFormat,
+    /// The names that a PLA file gives its inputs, if any.
+    pub input_names: Vec<String>,
+    /// The names that it gives its outputs, if any.
+    pub output_names: Vec<String>,
+    /// The values that it leaves open, which are read as 0.
+    pub dont_cares: usize,
+}
+
+impl FunctionFile {
+    fn new(table: Table, shape: Vec<usize>, format: FunctionFormat) -> Self {
+        Self {
+            table,
+            shape,
+            format,
+            input_names: Vec::new(),
+            output_names: Vec::new(),
+            dont_cares: 0,
+        }
+    }
+}
+
+/// Reads functions or spectra from a file, which may be compressed.
+pub fn read_functions(path: impl AsRef<Path>, options: FunctionOptions) -> Result<FunctionFile> {
+    let mut input = Input::open(path.as_ref())?;
+    if input.starts_with(npy::MAGIC)? {
+        return read_npy(&mut input);
+    }
+    let mut bytes = Vec::new();
+    input.bytes.read_to_end(&mut bytes).map_err(|error| input.failed(error))?;
+    let text = decoded(bytes);
+    if options.format == Some(FunctionFormat::Npy) || text.contains('\0') {
+        return Err(input.invalid(None, "this is neither a NumPy .npy file nor a text of values"));
+    }
+    let lines = (1..).zip(
+        text.trim_start_matches('\u{feff}')
+            .split('\n')
+            .flat_map(|line| line.trim_end().split('\r')),
+    );
+    let lines = lines.map(|(number, line)| (number, line.split('#').next().unwrap_or("").trim()));
+    let lines = lines.filter(|(_, line)| !line.is_empty());
+    let is_keyword = |line: &str| {
+        line.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+    };
+    match (options.format, lines.clone().next()) {
+        (_, None) => Err(input.invalid(None, "the file holds no values")),
+        (Some(FunctionFormat::Pla), _) => pla::read(&input, lines),
+        (None, Some((_, first))) if is_keyword(first) => pla::read(&input, lines),
+        _ => text::read(&input, lines, options),
+    }
+}
+
+/// UTF-16 if it is marked so. Otherwise a byte that is not UTF-8 is an error only outside comments.
+fn decoded(bytes: Vec<u8>) -> String {
+    let unit = match bytes.first_chunk() {
+        Some([0xff, 0xfe]) => u16::from_le_bytes,
+        Some([0xfe, 0xff]) => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes)
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        }
+    };
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+}
+
+fn read_npy(input: &mut Input) -> Result<FunctionFile> {
+    let header = npy::Header::read(input)?;
+    let shape: Vec<_> = header.shape().iter().map(|&length| length as usize).collect();
+    let Some(&len) = shape.last() else {
+        return Err(input.invalid(None, "the array is one number, with no axis to transform"));
+    };
+    macro_rules! table {
+        ($($stored:ty => $convert:expr),+) => {
+            match () {
+                $(_ if header.holds::<$stored>() => Table::new(Array::from(header.read_all::<$stored, _>(input, $convert)?), len),)+
+                _ if header.holds::<u64>() => {
+                    let values = header.read_all::<u64, _>(input, |x| i64::try_from(x).ok())?;
+                    let values: Option<Vec<_>> = values.into_iter().collect();
+                    Table::new(values.ok_or_else(|| input.invalid(None, "a value is beyond int64"))?.into(), len)
+                }
+                _ => return Err(header.unsupported(input)),
+            }
+        };
+    }
+    let table = table!(
+        bool => u8::from, u8 => u8::from, i8 => i8::from, i16 => i32::from, u16 => i32::from, i32 => i32::from,
+        u32 => i64::from, i64 => i64::from, f32 => f32::from, f64 => f64::from,
+        crate::Complex32 => |z| z, crate::Complex64 => |z| z
+    );
+    Ok(FunctionFile::new(table, shape, FunctionFormat::Npy))
+}

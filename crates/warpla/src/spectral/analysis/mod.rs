@@ -1,0 +1,123 @@
+//! What spectra tell about functions.
+
+mod polarity;
+mod sbox;
+mod summary;
+
+pub use polarity::BestPolarity;
+pub use sbox::SBox;
+use summary::{Score, halve, highest, squares};
+
+use super::job::Job;
+use super::rule::Rule;
+use super::transform::run;
+use super::{Encoding, Functions, Kind, Table, Transform, ValueType};
+use crate::error::require;
+use crate::{Array, DeviceChoice, Result};
+
+/// Questions on functions with values below a radix. Each has one answer for each function.
+///
+/// Unless a method says otherwise, it needs radix 2.
+#[derive(Clone, Copy)]
+pub struct Analysis<'a> {
+    functions: Functions<'a>,
+    radix: usize,
+    device: DeviceChoice,
+}
+
+impl<'a> Analysis<'a> {
+    /// Of one function, or with [`Functions::each_of`] of many.
+    pub fn new(functions: impl Into<Functions<'a>>, radix: usize) -> Self {
+        Self { functions: functions.into(), radix, device: DeviceChoice::Auto }
+    }
+
+    /// Sets where the work runs. By default that is where the functions are.
+    pub fn device(self, device: DeviceChoice) -> Self {
+        Self { device, ..self }
+    }
+
+    /// The spectra, where the work runs.
+    fn spectra(self, transform: Transform) -> Result<Table> {
+        let device = self.device.resolve(self.functions.device(), 0)?;
+        self.functions.on(device, |functions| transform.apply(functions))
+    }
+
+    fn walsh_spectra(self, question: &str) -> Result<Table> {
+        require!(self.radix == 2, "{question} is defined for radix 2, not {}", self.radix);
+        self.spectra(Transform::walsh_hadamard(Encoding::Root))
+    }
+
+    /// Whether the spectrum of exp(2πi f / p) has the same magnitude everywhere, for a radix up to 8.
+    ///
+    /// The answer is exact. |S|² - N is an algebraic integer, so it is zero if all its conjugates
+    /// are small, and those belong to the multiples of f.
+    pub fn is_bent(self) -> Result<Vec<bool>> {
+        let radix = self.radix;
+        let mut transform = match radix {
+            2 => Transform::walsh_hadamard(Encoding::Root),
+            _ => Transform::vilenkin_chrestenson(radix, Encoding::Root).exact(radix == 4),
+        };
+        let mut uneven = highest(&self.spectra(transform.clone())?, Score::Unevenness)?;
+        for step in (2..=radix / 2).filter(|&step| (2..=step).all(|k| step % k + radix % k > 0)) {
+            if uneven.contains(&0) {
+                transform.root_step = step;
+                let more = highest(&self.spectra(transform.clone())?, Score::Unevenness)?;
+                uneven.iter_mut().zip(more).for_each(|(uneven, more)| *uneven |= more);
+            }
+        }
+        Ok(uneven.into_iter().map(|uneven| uneven == 0).collect())
+    }
+
+    /// The distance to the nearest affine function.
+    pub fn nonlinearity(self) -> Result<Vec<u64>> {
+        let peaks = highest(&self.walsh_spectra("nonlinearity")?, Score::Magnitude)?;
+        Ok(peaks.into_iter().map(|peak| (self.functions.len as u64 - peak) / 2).collect())
+    }
+
+    /// The total degree of the polynomial over GF(4) or a prime field. A constant's is 0.
+    pub fn algebraic_degree(self) -> Result<Vec<u64>> {
+        highest(
+            &self.spectra(Transform::gf_reed_muller(self.radix))?,
+            Score::Degree { radix: self.radix },
+        )
+    }
+
+    /// The most variables that can be fixed without changing the share of ones.
+    pub fn correlation_immunity(self) -> Result<Vec<u64>> {
+        let scores = highest(&self.walsh_spectra("correlation immunity")?, Score::Lightness)?;
+        Ok(scores.into_iter().map(|score| u64::from(self.functions.len.ilog2()) - score).collect())
+    }
+
+    /// For each a, the sum of (-1)^(f(x) + f(x + a)): `i32`, or `i64` beyond 30 variables.
+    /// The table is where the work runs.
+    pub fn autocorrelation(self) -> Result<Table> {
+        let (len, spectra) = (self.functions.len, self.walsh_spectra("autocorrelation")?);
+        let (variables, kind) = (len.ilog2(), spectra.value_type());
+        require!(variables < 32, "autocorrelation takes at most 31 variables, not {variables}");
+        // The squares add up to N², which bounds every partial sum.
+        let squares = Table::new(squares(spectra)?, len);
+        let mut sums = Array::<i64>::unfilled(squares.device(), self.functions.total())?;
+        if !sums.is_empty() {
+            let job = Job::plain(Rule::Hadamard, 2, variables, ValueType::I64);
+            run(&job, (&squares).into(), sums.view_mut().into())?;
+        }
+        drop(squares);
+        match kind {
+            ValueType::I32 => Ok(Table::new(halve::<_, i32>(sums.view(), variables)?, len)),
+            _ => Ok(Table::new(halve::<_, i64>(sums.view(), variables)?, len)),
+        }
+    }
+
+    /// The largest magnitude of the autocorrelation, but for a = 0.
+    pub fn absolute_indicator(self) -> Result<Vec<u64>> {
+        highest(&self.autocorrelation()?, Score::MagnitudeBeyondFirst)
+    }
+
+    /// The polarity with the fewest terms, for a modular kind of transform in any of its radices.
+    pub fn best_polarity(self, kind: Kind) -> Result<Vec<BestPolarity>> {
+        require!(kind.is_modular(), "{kind} has no polarity");
+        let transform = Transform::new(kind, self.radix);
+        transform.result_type(self.functions.kind, self.functions.len)?;
+        polarity::search(self.functions, &transform.modular_rule(), self.device)
+    }
+}

@@ -1,0 +1,138 @@
+//! One number from each spectrum, and small changes to whole spectra.
+
+use crate::cuda::{Grid, Source, WARP, source};
+use crate::spectral::values::sealed::Number;
+use crate::spectral::values::with_value;
+use crate::spectral::{Table, Value};
+use crate::{Array, Result, View, cpu};
+
+static KERNELS: Source = source!("summary.cu");
+
+const PER_THREAD: usize = 16;
+
+/// What a coefficient scores, given its position.
+#[derive(Clone, Copy)]
+pub(super) enum Score {
+    Magnitude,
+    MagnitudeBeyondFirst,
+    /// If it is neither zero nor the first: one more than the zero bits of its position.
+    Lightness,
+    /// One if its squared magnitude is not the spectrum's length.
+    Unevenness,
+    /// If it is not zero: the sum of its position's digits.
+    Degree {
+        radix: usize,
+    },
+}
+
+impl Score {
+    /// Its number in `summary.cu`, and the radix.
+    fn constants(self) -> [usize; 3] {
+        let (number, radix) = match self {
+            Self::Magnitude => (0, 2),
+            Self::MagnitudeBeyondFirst => (1, 2),
+            Self::Lightness => (2, 2),
+            Self::Unevenness => (3, 2),
+            Self::Degree { radix } => (4, radix),
+        };
+        [number, radix, PER_THREAD]
+    }
+
+    /// The highest among these coefficients, which start at `first`.
+    #[inline(always)]
+    fn highest<V: Value>(self, values: &[V], first: usize, len: usize) -> u64 {
+        let magnitude = |x: &V| x.integers()[0].unsigned_abs();
+        let weighed = |weight: &dyn Fn(usize) -> usize| {
+            let present = (first..).zip(values).filter(|(k, x)| *k > 0 && magnitude(x) != 0);
+            present.map(|(k, _)| weight(k) as u64).max()
+        };
+        let highest = match self {
+            Self::Magnitude => values.iter().map(magnitude).max(),
+            Self::MagnitudeBeyondFirst => {
+                values[usize::from(first == 0)..].iter().map(magnitude).max()
+            }
+            Self::Lightness => weighed(&|k| (len.ilog2() + 1 - k.count_ones()) as usize),
+            Self::Degree { radix: 2 } => weighed(&|k| k.count_ones() as usize),
+            Self::Degree { radix } => weighed(&|k| {
+                std::iter::successors(Some(k), |&k| (k >= radix).then_some(k / radix))
+                    .map(|k| k % radix)
+                    .sum()
+            }),
+            Self::Unevenness => {
+                let is_even = |[re, im]: [f64; 2]| (re * re + im * im - len as f64).abs() < 0.5;
+                Some((!values.iter().all(|x| is_even(x.floats()))).into())
+            }
+        };
+        highest.unwrap_or(0)
+    }
+}
+
+/// The highest score in each row.
+pub(super) fn highest(spectra: &Table, score: Score) -> Result<Vec<u64>> {
+    let len = spectra.shape().1;
+    with_value!(spectra.value_type(), V in [U8 I32 I64 PairI32 PairI64 Complex64] => {
+        highest_of(spectra.view::<V>()?, len, score)
+    })
+}
+
+pub(super) fn highest_of<V: Value>(spectra: View<V>, len: usize, score: Score) -> Result<Vec<u64>> {
+    let total = spectra.len();
+    let Some(gpu) = spectra.device().gpu() else {
+        let values = spectra.host();
+        let of_tasks = cpu::map(
+            cpu::ranges(0..total, cpu::TASK),
+            #[inline(always)]
+            |task| {
+                let mut found = Vec::new();
+                for part in cpu::ranges(task, len) {
+                    found.push((
+                        part.start / len,
+                        score.highest(&values[part.clone()], part.start % len, len),
+                    ));
+                }
+                found
+            },
+        );
+        let mut highest = cpu::zeros(total / len)?;
+        for (row, score) in of_tasks.into_iter().flatten() {
+            highest[row] = score.max(highest[row]);
+        }
+        return Ok(highest);
+    };
+    let mut highest = Array::<u64>::zeros(gpu.into(), total / len)?;
+    let grid = Grid::Threads(total.div_ceil(WARP * PER_THREAD) * WARP);
+    let arguments = (spectra, total as u64, len as u64, &mut highest);
+    gpu.launch_for(&KERNELS, "highest_scores", &score.constants(), grid, arguments)?;
+    highest.to_vec()
+}
+
+pub(super) fn squares(spectra: Table) -> Result<Array<i64>> {
+    with_value!(spectra.value_type(), V in [I32 I64] => {
+        let from = spectra.view::<V>()?;
+        let Some(gpu) = from.device().gpu() else {
+            let from = from.host();
+            return Ok(cpu::tabulate(from.len(), |i| from[i].convert::<i64>().pow(2))?.into());
+        };
+        let mut to = Array::unfilled(gpu.into(), from.len())?;
+        gpu.launch(&KERNELS, "square", Grid::Threads(from.len()), (from, from.len() as u64, &mut to))?;
+        Ok(to)
+    })
+}
+
+/// Integers divided by two so many times.
+pub(super) fn halve<From: Value, To: Value>(from: View<From>, times: u32) -> Result<Array<To>> {
+    let Some(gpu) = from.device().gpu() else {
+        let from = from.host();
+        return Ok(
+            cpu::tabulate(from.len(), |i| (from[i].convert::<i64>() >> times).convert())?.into()
+        );
+    };
+    let mut to = Array::unfilled(gpu.into(), from.len())?;
+    gpu.launch(
+        &KERNELS,
+        "halve",
+        Grid::Threads(from.len()),
+        (from, from.len() as u64, times, &mut to),
+    )?;
+    Ok(to)
+}

@@ -1,0 +1,173 @@
+//! Which variables each pass takes, in which words and with which tiles.
+//!
+//! Passes go from the highest variables to the lowest, so the last one has contiguous tiles. What
+//! decides the time is the bytes that lie between them.
+
+use crate::cuda::WARP;
+use crate::spectral::ValueType;
+use crate::spectral::job::{Entry, Job};
+use crate::spectral::rule::Rule;
+
+/// The most words and bytes of a tile. Several usual ones share a multiprocessor.
+const USUAL: Limit = Limit { words: 4096, bytes: 64 << 10 };
+const STRIDED: Limit = Limit { words: 16_384, bytes: 64 << 10 };
+const LARGE: Limit = Limit { words: 16_384, bytes: 128 << 10 };
+
+/// Values from -2 to 1 fit 8 bits until so many bits of a position are done, and likewise 16.
+const BITS_IN_FOUR_LANES: u32 = 6;
+const BITS_IN_TWO_LANES: u32 = 14;
+
+#[derive(Clone, Copy)]
+struct Limit {
+    words: usize,
+    bytes: usize,
+}
+
+/// What a pass holds in a register or two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Words {
+    /// One value, of the job's types.
+    Plain,
+    /// Sixteen values of two bits.
+    Packed,
+    /// So many small integers or complex ones. See `readers.cuh`.
+    Lanes(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub words: Words,
+    /// Whether each complex lane holds two real values.
+    pub is_paired: bool,
+    /// The variables below this pass's.
+    pub lowest: u32,
+    pub variables: u32,
+    /// A tile has radix^digits rows of `run` words.
+    pub run: usize,
+    pub digits: u32,
+}
+
+impl Step {
+    pub fn values_per_word(self) -> usize {
+        match self.words {
+            Words::Plain => 1,
+            Words::Packed => 16,
+            Words::Lanes(lanes) => lanes << usize::from(self.is_paired),
+        }
+    }
+
+    pub fn tile_words(self, job: &Job) -> usize {
+        self.run * job.radix.pow(self.digits)
+    }
+
+    /// With the padding of `tiles.cu`.
+    pub fn shared_bytes(self, job: &Job) -> usize {
+        let (words, bytes) = (self.tile_words(job), word_bytes(job, self.words, job.work));
+        let padding = words / if bytes > 4 { 16 } else { 32 } + words / 256;
+        let is_alone = self.run > 1 && self.digits <= self.per_round(job);
+        if is_alone {
+            0
+        } else {
+            bytes * (words + if job.radix.is_power_of_two() { padding } else { 0 })
+        }
+    }
+
+    /// The variables that a thread takes at once.
+    pub fn per_round(self, job: &Job) -> u32 {
+        let is_narrow = self.words != Words::Packed && word_bytes(job, self.words, job.work) <= 4;
+        if is_narrow { 32usize } else { 16 }.ilog(job.radix).max(1)
+    }
+
+    pub fn threads(self, job: &Job) -> usize {
+        let groups = self.tile_words(job) / job.radix.pow(self.per_round(job)).max(16);
+        let most = if word_bytes(job, self.words, job.work) == 8 { 1024 } else { 512 };
+        groups.next_multiple_of(WARP).clamp(WARP, most)
+    }
+}
+
+/// The size of such words, if plain ones are of this type.
+pub(super) fn word_bytes(job: &Job, words: Words, plain: ValueType) -> usize {
+    match words {
+        Words::Plain => plain.size(),
+        Words::Packed => 4,
+        Words::Lanes(_) => 4 << usize::from(job.work.is_pair()),
+    }
+}
+
+struct Planner<'a> {
+    job: &'a Job,
+    shared_bytes: usize,
+    /// Of the last pass.
+    words: Words,
+}
+
+impl Planner<'_> {
+    /// The most digits of a position within such a tile.
+    fn digits_within(&self, limit: Limit, words: Words) -> u32 {
+        let bytes = limit.bytes.min(self.shared_bytes / 8 * 7);
+        let most = limit.words.min(bytes / word_bytes(self.job, words, self.job.work));
+        most.ilog(self.job.radix).max(2)
+    }
+
+    /// The digits of the shortest run that uses memory well: over 64 bytes, or over 16 values.
+    fn run_digits(&self, words: Words) -> u32 {
+        let bytes = word_bytes(self.job, words, self.job.work);
+        let too_short = if words == Words::Packed { 8 } else { (64 / bytes).min(16) };
+        too_short.ilog(self.job.radix) + 1
+    }
+
+    fn most_strided(&self, words: Words) -> u32 {
+        (self.digits_within(STRIDED, words) - self.run_digits(words)).max(1)
+    }
+
+    /// The passes with a contiguous tile of this limit, and with these lanes for as long as they last.
+    fn steps(&self, limit: Limit, lanes: &[usize]) -> Vec<Step> {
+        let Self { job, words, .. } = *self;
+        let digits = self.digits_within(limit, words);
+        let in_word = if words == Words::Packed { 16usize.ilog(job.radix) } else { 0 };
+        let near = (digits + in_word).min(job.variables);
+        let (mut left, mut passes) = (job.variables - near, Vec::new());
+        for &lanes in lanes {
+            let bits = if lanes == 4 { BITS_IN_FOUR_LANES } else { BITS_IN_TWO_LANES };
+            let room = bits / job.radix.ilog2() - (job.variables - near - left);
+            let count = left.min(room).min(self.most_strided(Words::Lanes(lanes)));
+            passes.extend((count > 0).then_some((Words::Lanes(lanes), count)));
+            left -= count;
+        }
+        let is_real = !matches!(job.entry, Entry::Roots { .. });
+        let is_paired = left == 0 && !passes.is_empty() && is_real && job.radix == 4;
+        for remaining in (1..=left.div_ceil(self.most_strided(words))).rev() {
+            passes.push((words, left / remaining));
+            left -= left / remaining;
+        }
+
+        let mut lowest = job.variables;
+        let strided = passes.into_iter().map(|(words, variables)| {
+            lowest -= variables;
+            let step = Step { words, is_paired, lowest, variables, run: 1, digits: variables };
+            let wanted = self.digits_within(USUAL, words).saturating_sub(variables);
+            let run = job.radix.pow(wanted.max(self.run_digits(words)));
+            Step { run: run.min(job.radix.pow(lowest) / step.values_per_word()), ..step }
+        });
+        strided
+            .chain([Step { words, is_paired, lowest: 0, variables: near, run: 1, digits }])
+            .collect()
+    }
+}
+
+pub(super) fn plan(job: &Job, shared_bytes: usize) -> Vec<Step> {
+    let is_packed = matches!(&job.rule, Rule::Modular(matrix) if matrix.is_packed());
+    let planner =
+        Planner { job, shared_bytes, words: if is_packed { Words::Packed } else { Words::Plain } };
+    let choices: &[&[usize]] = if job.may_be_small { &[&[4, 2], &[2]] } else { &[&[]] };
+    let limits = [USUAL, LARGE];
+    let plans = limits.iter().flat_map(|&limit| choices.iter().map(move |lanes| (limit, lanes)));
+    // For each sixteen values.
+    let bytes_between = |steps: &Vec<Step>| -> usize {
+        let bytes =
+            |step: &Step| 16 * word_bytes(job, step.words, job.kept) / step.values_per_word();
+        steps[..steps.len() - 1].iter().map(bytes).sum()
+    };
+    let plans = plans.map(|(limit, lanes)| planner.steps(limit, lanes));
+    plans.min_by_key(bytes_between).expect("there is a choice")
+}

@@ -1,0 +1,116 @@
+//! Paley's and the sequency order.
+//!
+//! In both the matrix is symmetric, so either the function or the spectrum can be reordered. Work
+//! goes by tiles of a position's highest and lowest digits, which use whole lines on both sides.
+
+use bytemuck::Pod;
+
+use super::values::{Target, with_value};
+use super::{Functions, Order};
+use crate::cuda::{BLOCK, Grid, Source, source};
+use crate::{Element, Result, View, ViewMut, cpu};
+
+static KERNELS: Source = source!("reorder.cu");
+
+/// The numbers are those of `reorder.cu`.
+#[derive(Clone, Copy)]
+pub(super) enum Reordering {
+    Paley,
+    SequencyOfSpectrum,
+    SequencyOfFunction,
+}
+
+impl Reordering {
+    pub fn new(order: Order, of_input: bool) -> Self {
+        match order {
+            Order::Sequency if of_input => Self::SequencyOfFunction,
+            Order::Sequency => Self::SequencyOfSpectrum,
+            _ => Self::Paley,
+        }
+    }
+
+    /// Where the value at `k` comes from.
+    fn source(self, k: usize, radix: usize, variables: u32) -> usize {
+        let code = match self {
+            Self::Paley => k,
+            Self::SequencyOfSpectrum => k ^ k >> 1,
+            Self::SequencyOfFunction => {
+                (0..usize::BITS.ilog2()).fold(k, |k, step| k ^ k << (1 << step))
+            }
+        };
+        (0..variables).fold((0, code), |(result, k), _| (result * radix + k % radix, k / radix)).0
+    }
+
+    /// The two arrays are of one type, on one device.
+    pub fn gather(self, radix: usize, from: Functions, to: Target) -> Result<()> {
+        let shape = (radix, from.len.ilog(radix));
+        with_value!(from.kind, T => self.gather_items::<T>(shape, from.bytes.cast(), to.bytes.cast()))
+    }
+
+    fn gather_items<T: Element>(
+        self,
+        (radix, variables): (usize, u32),
+        from: View<T>,
+        to: ViewMut<T>,
+    ) -> Result<()> {
+        let (side, len) = (
+            radix.pow(if size_of::<T>() > 8 { 36usize } else { 64 }.ilog(radix)),
+            radix.pow(variables),
+        );
+        let Some(gpu) = from.device().gpu() else {
+            self.gather_on_cpu(radix, variables, from.host(), to.host());
+            return Ok(());
+        };
+        let count = from.len().div_ceil(side * side);
+        gpu.launch_for(
+            &KERNELS,
+            "reorder",
+            &[radix, side, self as usize],
+            Grid::Blocks { count, threads: BLOCK, shared_bytes: 0 },
+            (from, to, from.len() as u64, len as u64, variables),
+        )
+    }
+
+    fn gather_on_cpu<T: Pod + Send + Sync>(
+        self,
+        radix: usize,
+        variables: u32,
+        from: &[T],
+        to: &mut [T],
+    ) {
+        // Two of them span a tile, or one spans a short function.
+        let (side, len) = (radix.pow(16usize.ilog(radix)), radix.pow(variables));
+        let (rows, width) = if len >= cpu::TASK { (side, side) } else { (1, len) };
+        let source = |k| self.source(k, radix, variables);
+        let across: Vec<_> = (0..width).map(source).collect();
+        // The map is linear, and with another radix than 2 it keeps the digits apart.
+        let join = |a: usize, b: usize| if radix == 2 { a ^ b } else { a + b };
+        if rows == 1 {
+            let step = cpu::TASK.next_multiple_of(len);
+            return cpu::for_each(to.chunks_mut(step).zip(from.chunks(step)), |(to, from)| {
+                for (to, from) in to.chunks_mut(len).zip(from.chunks(len)) {
+                    to.iter_mut().zip(&across).for_each(|(to, &k)| *to = from[k]);
+                }
+            });
+        }
+        let (row_len, piece) = (len / rows, (cpu::TASK / rows).next_multiple_of(width));
+        let down: Vec<_> = (0..rows).map(|row| source(row * row_len)).collect();
+        let tasks = to.chunks_mut(len).zip(from.chunks(len)).flat_map(|(to, from)| {
+            let mut rows: Vec<_> = to.chunks_mut(row_len).collect();
+            cpu::ranges(0..row_len, piece).map(move |columns| {
+                let parts: Vec<_> =
+                    rows.iter_mut().map(|row| cpu::take(row, columns.len())).collect();
+                (from, columns, parts)
+            })
+        });
+        cpu::for_each(tasks, |(from, columns, mut parts)| {
+            for column in columns.clone().step_by(width) {
+                let corner = source(column);
+                for (part, &down) in parts.iter_mut().zip(&down) {
+                    let run = part[column - columns.start..].iter_mut().zip(&across);
+                    run.for_each(|(to, &k)| *to = from[join(join(corner, down), k)]);
+                }
+            }
+        });
+    }
+}
