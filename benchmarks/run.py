@@ -20,10 +20,12 @@ BENCHMARKS = [
     "gpu_batched",
     "gpu_markov",
     "gpu_huge_chains",
+    "gpu_transforms",
     "cpu_solve",
     "cpu_spmv",
     "cpu_batched",
     "cpu_markov",
+    "cpu_transforms",
     "reading",
 ]
 

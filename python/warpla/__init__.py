@@ -6,7 +6,7 @@
 True
 """
 
-from warpla import batched, markov, scipy
+from warpla import batched, markov, scipy, spectral
 from warpla._core import VERSION as __version__
 from warpla._devices import DeviceInfo, devices, release_memory
 from warpla._errors import (
@@ -17,6 +17,7 @@ from warpla._errors import (
     InputError,
     InputTypeError,
     OutOfMemoryError,
+    RangeError,
     SingularMatrixError,
     ZeroPivotError,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "InputTypeError",
     "Jacobi",
     "OutOfMemoryError",
+    "RangeError",
     "SingularMatrixError",
     "SolveResult",
     "Solver",
@@ -57,5 +59,6 @@ __all__ = [
     "release_memory",
     "scipy",
     "solve",
+    "spectral",
     "write_matrix",
 ]

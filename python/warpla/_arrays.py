@@ -341,6 +341,19 @@ def _wrap_tensor(tensor: Any, name: str) -> Array:
     return StagedArray(tensor.numpy(force=True), tensor)
 
 
+def check_like(
+    out: Any, target: Array, given: tuple[Array, str], shape: tuple[int, ...], dtype: DType
+) -> None:
+    """`target` wraps `out`, which must be of the library and device of a given, named array."""
+    like, name = given
+    if not hasattr(out, "shape") or type(target) is not type(like) or target.device != like.device:
+        raise InputTypeError(f"out must be an array of the library and device of {name}")
+    if target.dtype != dtype:
+        raise InputTypeError(f"out must have the type {dtype}, not {target.dtype}")
+    if target.shape != shape:
+        raise InputError(f"out must have the shape {shape}, not {target.shape}")
+
+
 def wrap_vectors(value: Any, name: str, length: int, count: int | None = 1) -> Array:
     """Vectors of this length as columns: `count` of them, or any number. One may be flat."""
     vectors = wrap(value, name)

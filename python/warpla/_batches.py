@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
 from warpla import _core
-from warpla._arrays import Array, DType, on_host, scalar_type, wrap
-from warpla._errors import DeviceError, InputError, InputTypeError, SingularMatrixError
-from warpla._shortcut import shortcut_for
+from warpla._arrays import Array, DType, check_like, on_host, scalar_type, wrap
+from warpla._errors import DeviceError, InputError, SingularMatrixError
+from warpla._shortcut import gpu_of, shortcut_for
 
 _STATUS = np.dtype(np.int32)
 _NOT_FINITE = -1
@@ -62,23 +61,17 @@ def _short_way(kind: Any, given: Any, ordinal: int) -> tuple[Any, Any, str, int]
     return None
 
 
-def _gpu_of(a: Any) -> int:
-    """The number of the GPU that holds a CuPy or PyTorch array, or else -1."""
-    if type(a) is getattr(sys.modules.get("cupy"), "ndarray", None):
-        return int(a.data.device_id)
-    is_tensor = type(a) is getattr(sys.modules.get("torch"), "Tensor", None)
-    return int(a.get_device()) if is_tensor and a.is_cuda else -1
-
-
 def invert(a: Any, out: Any, device: str) -> tuple[Any, Any]:
-    ordinal = _gpu_of(a) if device in ("auto", "cuda") else -1
+    ordinal = gpu_of(a) if device in ("auto", "cuda") else -1
     way = _short_way(a.__class__, a.dtype, ordinal) if ordinal >= 0 else None
     if way and (results := _core.invert_directly(way, a, a.shape, out)):
         return results
 
     matrices, dtype = _matrices(a)
     shape, given = matrices.shape, _placed(matrices, matrices, dtype)
-    target = matrices.empty(shape, dtype) if out is None else _checked_out(out, matrices, dtype)
+    target = matrices.empty(shape, dtype) if out is None else wrap(out, "out")
+    if out is not None:
+        check_like(out, target, (matrices, "a"), shape, dtype)
     scratch = target if out is None or target.can_be_filled() else matrices.empty(shape, dtype)
     inverses = scratch.tensor_on_own_stream(dtype)
     if 0 < abs(inverses.address - given.address) < math.prod(shape) * dtype.itemsize:
@@ -90,17 +83,6 @@ def invert(a: Any, out: Any, device: str) -> tuple[Any, Any]:
     if scratch is not target:
         target.assign(scratch)
     return scratch.result() if out is None else out, info.result()
-
-
-def _checked_out(out: Any, like: Array, dtype: DType) -> Array:
-    target = wrap(out, "out")
-    if not hasattr(out, "shape") or type(target) is not type(like) or target.device != like.device:
-        raise InputTypeError("out must be an array of the library and device of a")
-    if target.dtype != dtype:
-        raise InputTypeError(f"out must have the type {dtype}, not {target.dtype}")
-    if target.shape != like.shape:
-        raise InputError(f"out must have the shape {like.shape}, not {target.shape}")
-    return target
 
 
 def solve(a: Any, b: Any, device: str) -> tuple[Any, Any]:

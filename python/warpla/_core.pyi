@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable as _Function
+from collections.abc import Sequence
 from typing import Any, final
 
 VERSION: str
@@ -147,3 +148,37 @@ class Chain:
     def distributions(
         self, times: list[float] | None, tolerances: tuple[float, float], out: Tensor
     ) -> list[_Answer]: ...
+
+@final
+class Transform:
+    def __new__(
+        cls,
+        kind: str,
+        radix: int,
+        *,
+        inverse: bool,
+        engine: str,
+        device: str,
+        encoding: str | None = None,
+        sign: str = "pascal",
+        polarity: Sequence[int] | None = None,
+        exponent_sign: int = ...,
+        norm: str = "backward",
+        order: str = "natural",
+        exact: bool = False,
+    ) -> Transform: ...
+    def result_type(self, dtype: str, has_pairs: bool, len: int) -> tuple[str, bool]: ...
+    def run(
+        self, f: Tensor, out: Tensor, have_pairs: tuple[bool, bool], stream: int | None
+    ) -> None: ...
+
+@final
+class DirectTransform:
+    def __new__(
+        cls, transform: Transform, shortcuts: tuple[Shortcut, Shortcut], dtype: str, device: str
+    ) -> DirectTransform: ...
+    def run(self, f: Any, out: Any) -> Any: ...
+
+def analyze(question: str, f: Tensor, radix: int, device: str) -> Tensor: ...
+def best_polarity(kind: str, f: Tensor, radix: int, device: str) -> list[Tensor]: ...
+def analyze_sbox(question: str, outputs: Tensor, output_bits: int, device: str) -> Tensor: ...

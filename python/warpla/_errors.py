@@ -20,6 +20,10 @@ class InputError(Error, ValueError):
     """A wrong shape, index, option, value or file content."""
 
 
+class RangeError(InputError, OverflowError):
+    """An integer result might not fit its type. Nothing is ever wrapped."""
+
+
 class InputTypeError(Error, TypeError):
     """An argument of a type that cannot be used."""
 

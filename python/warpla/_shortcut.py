@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,3 +35,11 @@ def shortcut_for(kind: type, dtype: DType, device: str) -> Shortcut | None:
         empty = partial(torch.empty, dtype=own_type, device=own_device)
         return Shortcut(torch, own_type, own_device, empty, stream_of)
     return None
+
+
+def gpu_of(a: Any) -> int:
+    """The number of the GPU that holds a CuPy or PyTorch array, or else -1."""
+    if type(a) is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return int(a.data.device_id)
+    is_tensor = type(a) is getattr(sys.modules.get("torch"), "Tensor", None)
+    return int(a.get_device()) if is_tensor and a.is_cuda else -1

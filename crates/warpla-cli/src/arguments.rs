@@ -7,6 +7,7 @@ use warpla::{DeviceChoice, Method};
 
 use crate::markov;
 use crate::preconditioner::IluFlags;
+use crate::spectral::{analyze, transform};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,6 +17,8 @@ Examples:
   warpla spmv A.mtx x.npy -o y.npy
   warpla invert batch.npy -o inverses.npy
   warpla markov model.drn steady --target up
+  warpla transform reed-muller f.pla --expression
+  warpla analyze sbox.txt
   warpla info A.mtx --json
 
 Generated problems, N cells a side:
@@ -60,6 +63,12 @@ pub enum Command {
     /// Answer a question on a Markov chain, with the answer's error
     #[command(after_help = markov::EXAMPLES)]
     Markov(Box<markov::Flags>),
+    /// Compute the spectrum of a binary or multiple-valued function
+    #[command(after_help = transform::EXAMPLES)]
+    Transform(Box<transform::Flags>),
+    /// Report the cryptographic and logic properties of a function or an S-box
+    #[command(after_help = analyze::EXAMPLES)]
+    Analyze(Box<analyze::Flags>),
 }
 
 #[derive(Args)]

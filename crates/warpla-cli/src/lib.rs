@@ -11,6 +11,7 @@ mod preconditioner;
 mod progress;
 mod solve;
 mod source;
+mod spectral;
 mod spmv;
 
 use std::ffi::OsString;
@@ -74,6 +75,10 @@ fn execute(arguments: &Arguments) -> Result<Output> {
         Command::Solve(options) => solve::run(options, arguments.device),
         Command::Invert(options) => invert::run(options, arguments.device),
         Command::Markov(flags) => markov::run(flags, arguments.device),
+        Command::Transform(flags) => {
+            spectral::transform::run(flags, arguments.device, arguments.json)
+        }
+        Command::Analyze(flags) => spectral::analyze::run(flags, arguments.device),
         Command::Spmv(options) => spmv::run(options, arguments.device),
     }
 }

@@ -21,6 +21,13 @@ impl Output {
         Self { failure: Some(error.to_string()), ..Self::new(json!({})) }
     }
 
+    /// Adds an object's keys to the JSON.
+    pub fn extend(&mut self, more: Value) {
+        if let (Value::Object(own), Value::Object(more)) = (&mut self.json, more) {
+            own.extend(more);
+        }
+    }
+
     pub fn line(&mut self, label: &str, text: impl Display) {
         self.lines.push((label.into(), text.to_string()));
     }

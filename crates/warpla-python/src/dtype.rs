@@ -21,6 +21,15 @@ macro_rules! with_index {
     };
 }
 
+/// The same for every type of a tensor.
+macro_rules! with_element {
+    ($name:expr, $E:ident => $body:expr) => {
+        $crate::dtype::with_type!($name, $E => $body,
+            "uint8": u8, "int8": i8, "int32": i32, "int64": i64, "float32": f32, "float64": f64,
+            "complex64": warpla::Complex32, "complex128": warpla::Complex64)
+    };
+}
+
 macro_rules! with_type {
     ($name:expr, $T:ident => $body:expr, $($known:literal: $type:ty),+) => {
         match $name {
@@ -32,7 +41,7 @@ macro_rules! with_type {
         }
     };
 }
-pub(crate) use {with_index, with_scalar, with_type};
+pub(crate) use {with_element, with_index, with_scalar, with_type};
 
 /// A value that is generic over its scalar, with that scalar's name.
 pub struct Erased {

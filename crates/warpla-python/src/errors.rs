@@ -43,6 +43,7 @@ pub fn raise(py: Python, error: Error) -> PyErr {
             Error::ZeroPivot { row, .. } => {
                 return module.call_method1("ZeroPivotError", (message, row));
             }
+            Error::Overflow(_) => "RangeError",
             Error::NotConverged(_) => "ConvergenceError",
             Error::InvalidInput(_) | Error::NotFinite { .. } | Error::Parse { .. } => "InputError",
             Error::OutOfMemory { .. } | Error::TooMuchFill { .. } => "OutOfMemoryError",

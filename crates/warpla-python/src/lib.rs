@@ -11,6 +11,7 @@ mod matrix;
 mod preconditioner;
 mod shortcut;
 mod solver;
+mod spectral;
 mod tensor;
 
 use std::ffi::OsString;
@@ -87,7 +88,9 @@ mod _core {
         add_nvrtc_folder, batched::invert_directly, batched::run_batch, batched::saturation_curve,
         choose_device, devices, markov::Chain, markov::ChainBuilder, matrix::Matrix, order_streams,
         preconditioner::Callable, preconditioner::Preconditioner, release_memory, run_command,
-        shortcut::Shortcut, solver::Solver, stream, synchronize, tensor::Tensor,
+        shortcut::Shortcut, solver::Solver, spectral::DirectTransform, spectral::Transform,
+        spectral::analyze, spectral::analyze_sbox, spectral::best_polarity, stream, synchronize,
+        tensor::Tensor,
     };
 
     #[pymodule_export]

@@ -13,16 +13,18 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use warpla::{Array, Device, Element, Error, Scalar, View, interop};
 
-use crate::dtype::{with_index, with_scalar};
+use crate::dtype::with_element;
 use crate::errors::{native, raise};
 use crate::open;
 
 /// NumPy's names for DLPack's types.
-const TYPES: [(&str, DLDataTypeCode, u8); 6] = [
+const TYPES: [(&str, DLDataTypeCode, u8); 8] = [
     ("float32", DLDataTypeCode::FLOAT, 32),
     ("float64", DLDataTypeCode::FLOAT, 64),
     ("complex64", DLDataTypeCode::COMPLEX, 64),
     ("complex128", DLDataTypeCode::COMPLEX, 128),
+    ("uint8", DLDataTypeCode::UINT, 8),
+    ("int8", DLDataTypeCode::INT, 8),
     ("int32", DLDataTypeCode::INT, 32),
     ("int64", DLDataTypeCode::INT, 64),
 ];
@@ -59,7 +61,7 @@ impl Tensor {
         Self { address, shape, dtype: T::NAME, device: view.device(), owner: Arc::new(()) }
     }
 
-    fn owning<E: Element>(array: Array<E>, dtype: &'static str, shape: Vec<usize>) -> Self {
+    pub fn owning<E: Element>(array: Array<E>, dtype: &'static str, shape: Vec<usize>) -> Self {
         let (address, device) = (array.view().as_ptr() as usize, array.device());
         Self { address, shape, dtype, device, owner: Arc::new(Shared(array)) }
     }
@@ -72,18 +74,24 @@ impl Tensor {
                 self.dtype
             )));
         }
-        let alignment = if self.device == Device::CPU { align_of::<E>() } else { size_of::<E>() };
-        if !self.address.is_multiple_of(alignment) {
-            return Err(Error::InvalidInput(format!(
-                "the array is not aligned to {alignment} bytes: pass a copy"
-            )));
-        }
+        self.check_alignment(size_of::<E>(), align_of::<E>())?;
         let len = self.shape.iter().product();
         // SAFETY: the owner keeps the memory alive, and the Python half orders the streams and
         // passes only writable arrays as outputs.
         Ok(unsafe {
             Array::from_foreign(self.device, self.address as *mut E, len, self.owner.clone())
         })
+    }
+
+    /// A GPU needs elements aligned to their size.
+    pub fn check_alignment(&self, size: usize, on_cpu: usize) -> warpla::Result<()> {
+        let alignment = if self.device == Device::CPU { on_cpu } else { size };
+        match self.address.is_multiple_of(alignment) {
+            true => Ok(()),
+            false => Err(Error::InvalidInput(format!(
+                "the array is not aligned to {alignment} bytes: pass a copy"
+            ))),
+        }
     }
 
     pub fn scalars<T: Scalar>(&self) -> warpla::Result<Array<T>> {
@@ -157,14 +165,8 @@ impl Tensor {
     #[staticmethod]
     fn zeros(py: Python, shape: Vec<usize>, dtype: &str, device: &str) -> PyResult<Self> {
         let (device, len) = (open(py, device)?, shape.iter().product());
-        if dtype == "int32" {
-            return native(py, || {
-                Ok(Self::owning(Array::<i32>::zeros(device, len)?, "int32", shape))
-            });
-        }
-        with_scalar!(dtype, T => {
-            native(py, || Ok(Self::owning(Array::<T>::zeros(device, len)?, T::NAME, shape)))
-        })
+        let name = TYPES.iter().map(|known| known.0).find(|&name| name == dtype).unwrap_or("");
+        with_element!(dtype, E => native(py, || Ok(Self::owning(Array::<E>::zeros(device, len)?, name, shape))))
     }
 
     #[getter(device)]
@@ -178,14 +180,9 @@ impl Tensor {
     }
 
     fn copy_from(&self, py: Python, source: &Self) -> PyResult<()> {
-        if self.dtype.starts_with("int") {
-            return with_index!(self.dtype, I => native(py, || {
-                self.array::<I>(self.dtype)?.view_mut().copy_from(source.array(self.dtype)?.view())
-            }));
-        }
-        with_scalar!(self.dtype, T => {
-            native(py, || self.scalars::<T>()?.view_mut().copy_from(source.scalars()?.view()))
-        })
+        with_element!(self.dtype, E => native(py, || {
+            self.array::<E>(self.dtype)?.view_mut().copy_from(source.array(self.dtype)?.view())
+        }))
     }
 
     fn __dlpack_device__(&self) -> (u32, i32) {

@@ -1,0 +1,88 @@
+//! `warpla transform` and `warpla analyze`
+
+pub mod analyze;
+mod expression;
+pub mod transform;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::{Value, json};
+use warpla::io::{FunctionFile, FunctionFormat, FunctionOptions, read_functions};
+use warpla::spectral::{Table, ValueType};
+use warpla::{Complex, Complex64, Result};
+
+use crate::output::{Output, count, counted};
+
+/// The most functions that a report for people lists.
+const LISTED: usize = 64;
+
+#[derive(Args)]
+pub struct FileFlags {
+    /// A digit string, a list, a hexadecimal truth table, a .npy file or an Espresso PLA file
+    file: PathBuf,
+
+    /// digits, list, hex-list, hex or pla, where the text could be more than one
+    #[arg(long)]
+    format: Option<FunctionFormat>,
+
+    /// Take each line of a text as a function. Otherwise all lines are one
+    #[arg(long)]
+    batch: bool,
+}
+
+impl FileFlags {
+    fn read(&self, expects_digits: bool) -> Result<FunctionFile> {
+        let options = FunctionOptions::new().batch(self.batch).digits(expects_digits);
+        read_functions(&self.file, self.format.map_or(options, |format| options.format(format)))
+    }
+
+    /// A report that starts with what was read.
+    fn report(&self, file: &FunctionFile, functions: usize, variables: u32) -> Output {
+        let mut output = Output::new(json!({
+            "file": self.file.to_string_lossy(),
+            "format": file.format.to_string(),
+            "functions": functions,
+            "variables": variables,
+            "dont_cares": file.dont_cares,
+        }));
+        let (functions, variables) =
+            (counted(functions, "function"), counted(variables as usize, "variable"));
+        output.line(
+            "input",
+            format!("{} ({}): {functions} of {variables}", self.file.display(), file.format),
+        );
+        if file.dont_cares > 0 {
+            output.line("don't cares", format!("{}, taken as 0", count(file.dont_cares)));
+        }
+        output
+    }
+}
+
+fn name_of(file: &FunctionFile, function: usize) -> String {
+    match file.output_names.get(function) {
+        Some(name) => name.clone(),
+        None if file.table.shape().0 == 1 => "f".into(),
+        None => format!("f{function}"),
+    }
+}
+
+/// Nested lists of this shape, with `[re, im]` for a complex number.
+fn as_json(table: &Table, shape: &[usize]) -> Result<Value> {
+    let mut values: Vec<Value> = match table.value_type() {
+        ValueType::PairI32 | ValueType::PairI64 => {
+            table.to_vec::<Complex<i64>>()?.iter().map(|z| json!([z.re, z.im])).collect()
+        }
+        ValueType::Complex32 | ValueType::Complex64 => {
+            table.to_vec::<Complex64>()?.iter().map(|z| json!([z.re, z.im])).collect()
+        }
+        ValueType::F32 | ValueType::F64 => {
+            table.to_vec::<f64>()?.into_iter().map(Value::from).collect()
+        }
+        _ => table.to_vec::<i64>()?.into_iter().map(Value::from).collect(),
+    };
+    for &length in shape.iter().skip(1).rev() {
+        values = values.chunks(length.max(1)).map(Value::from).collect();
+    }
+    Ok(values.into())
+}

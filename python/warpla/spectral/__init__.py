@@ -1,0 +1,62 @@
+"""Exact spectral transforms of binary and multiple-valued functions, and what they tell.
+
+A function of n variables in radix p is its p**n values along the last axis, with the first variable
+changing slowest. Other axes are a batch.
+
+>>> from warpla import spectral
+>>> spectral.walsh_hadamard([0, 0, 0, 1], encoding="root").tolist()
+[2, 2, 2, -2]
+>>> spectral.is_bent([0, 0, 0, 1])
+True
+
+Every transform takes these too:
+
+- `inverse=True` undoes the same options.
+- `engine` is "auto", "butterfly" or "tensor-cores". The last needs a GPU, radix 4 and integers.
+- `out` receives the result, and holds anything after an error, unless it overlaps `f`.
+- `device` is where the work runs. With "auto" that is where `f` is.
+"""
+
+from warpla.spectral._analyses import (
+    BestPolarity,
+    absolute_indicator,
+    algebraic_degree,
+    autocorrelation,
+    best_polarity,
+    correlation_immunity,
+    ddt,
+    differential_uniformity,
+    is_bent,
+    lat,
+    minimum_degree,
+    nonlinearity,
+)
+from warpla.spectral._transforms import (
+    arithmetic,
+    gf_reed_muller,
+    reed_muller,
+    reed_muller_fourier,
+    vilenkin_chrestenson,
+    walsh_hadamard,
+)
+
+__all__ = [
+    "BestPolarity",
+    "absolute_indicator",
+    "algebraic_degree",
+    "arithmetic",
+    "autocorrelation",
+    "best_polarity",
+    "correlation_immunity",
+    "ddt",
+    "differential_uniformity",
+    "gf_reed_muller",
+    "is_bent",
+    "lat",
+    "minimum_degree",
+    "nonlinearity",
+    "reed_muller",
+    "reed_muller_fourier",
+    "vilenkin_chrestenson",
+    "walsh_hadamard",
+]

@@ -1,0 +1,160 @@
+"""What spectra tell. One function gets a Python number, and a batch an array of its library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpla import _checks, _core
+from warpla._arrays import Array, OtherArray, on_host
+from warpla._errors import InputError
+from warpla.spectral._running import value_type, wrap_functions
+
+_MOST_OUTPUT_BITS = 32
+
+
+@dataclass(frozen=True)
+class BestPolarity:
+    """The outcome of a search through all polarities. In a batch, each field is an array."""
+
+    #: The first with the fewest terms: a c for each variable, as the transforms take it.
+    polarity: Any
+    #: Its coefficients that are not zero.
+    nonzero: Any
+    #: That count for each polarity, in the order of a function's values.
+    nonzero_by_polarity: Any
+
+
+def _like(f: Array, tensor: _core.Tensor, shape: tuple[int, ...]) -> Any:
+    """A result as an array of the functions' library and device."""
+    result = f.empty(shape, np.dtype(tensor.dtype))
+    result.tensor(result.dtype).copy_from(tensor)
+    result.release()
+    return result.result()
+
+
+def _numbers(f: Array, tensor: _core.Tensor) -> Any:
+    """One for each function. Those of an unknown library come as NumPy's."""
+    if len(f.shape) == 1 or isinstance(f, OtherArray):
+        numbers = on_host(OtherArray(tensor, None)).reshape(f.shape[:-1])
+        return numbers if numbers.ndim else numbers.item()
+    return _like(f, tensor, f.shape[:-1])
+
+
+def _analyze(question: str, value: Any, radix: int, device: str) -> tuple[Array, _core.Tensor]:
+    f, radix = wrap_functions(value, "f"), _checks.count(radix, "radix")
+    answers = _core.analyze(question, f.tensor(value_type(f.dtype)), radix, str(device))
+    f.release()
+    return f, answers
+
+
+def _analyze_sbox(
+    question: str, value: Any, output_bits: int, device: str
+) -> tuple[Array, _core.Tensor]:
+    sbox, bits = wrap_functions(value, "sbox"), _checks.count(output_bits, "output_bits")
+    if len(sbox.shape) != 1:
+        raise InputError(
+            f"an S-box must be one flat list of outputs, not of the shape {sbox.shape}"
+        )
+    if bits > _MOST_OUTPUT_BITS:
+        raise InputError(
+            f"an S-box must have from 1 to {_MOST_OUTPUT_BITS} output bits, not {bits}"
+        )
+    return sbox, _core.analyze_sbox(
+        question, sbox.tensor(value_type(sbox.dtype)), bits, str(device)
+    )
+
+
+def _of_sbox(question: str, sbox: Any, output_bits: int, device: str) -> list[int]:
+    answers = _analyze_sbox(question, sbox, output_bits, device)[1]
+    return [int(answer) for answer in on_host(OtherArray(answers, None))]
+
+
+def is_bent(f: Any, *, radix: int = 2, device: str = "auto") -> Any:
+    """Whether the spectrum of exp(2πi f / radix) has exactly one magnitude everywhere."""
+    return _numbers(*_analyze("is_bent", f, radix, device)) != 0
+
+
+def nonlinearity(f: Any, *, output_bits: int | None = None, device: str = "auto") -> Any:
+    """A Boolean function's distance to the nearest affine one.
+
+    With `output_bits`, f is an S-box, and this is the least for any sum of its output bits.
+    """
+    if output_bits is not None:
+        return _of_sbox("nonlinearity", f, output_bits, device)[0]
+    return _numbers(*_analyze("nonlinearity", f, 2, device))
+
+
+def algebraic_degree(
+    f: Any, *, radix: int = 2, output_bits: int | None = None, device: str = "auto"
+) -> Any:
+    """The total degree of f's polynomial over GF(4) or a prime field. A constant's is 0.
+
+    With `output_bits`, f is an S-box, and this is the largest for any sum of its output bits.
+    """
+    if output_bits is None:
+        return _numbers(*_analyze("algebraic_degree", f, radix, device))
+    if radix != 2:
+        raise InputError(f"an S-box has radix 2, not {radix}")
+    return _of_sbox("degrees", f, output_bits, device)[1]
+
+
+def minimum_degree(sbox: Any, *, output_bits: int, device: str = "auto") -> int:
+    """The least algebraic degree of any sum of an S-box's output bits."""
+    return _of_sbox("degrees", sbox, output_bits, device)[0]
+
+
+def correlation_immunity(f: Any, *, device: str = "auto") -> Any:
+    """The largest m for which a Boolean function's Walsh spectrum is zero at the weights 1 to m."""
+    return _numbers(*_analyze("correlation_immunity", f, 2, device))
+
+
+def autocorrelation(f: Any, *, device: str = "auto") -> Any:
+    """For each a, the sum of (-1)**(f(x) ^ f(x ^ a)), as int32."""
+    functions, table = _analyze("autocorrelation", f, 2, device)
+    return _like(functions, table, functions.shape)
+
+
+def absolute_indicator(f: Any, *, device: str = "auto") -> Any:
+    """The largest magnitude of the autocorrelation, but for a = 0."""
+    return _numbers(*_analyze("absolute_indicator", f, 2, device))
+
+
+def best_polarity(
+    f: Any, *, radix: int = 2, transform: str = "reed_muller_fourier", device: str = "auto"
+) -> BestPolarity:
+    """The polarity in which a transform has the fewest terms, found among all radix**n.
+
+    `transform` is "reed_muller_fourier", "gf_reed_muller" or "reed_muller". In radix 2 they agree.
+    """
+    functions, radix = wrap_functions(f, "f"), _checks.count(radix, "radix")
+    kind, shape = _checks.word(transform, "transform").replace("_", "-"), functions.shape
+    given = functions.tensor(value_type(functions.dtype))
+    best, nonzero, counts = _core.best_polarity(kind, given, radix, str(device))
+    if len(shape) == 1:
+        polarity = tuple(on_host(OtherArray(best, None)).tolist())
+    else:
+        variables = round(np.log(shape[-1]) / np.log(radix))
+        polarity = _like(functions, best, (*shape[:-1], variables))
+    return BestPolarity(polarity, _numbers(functions, nonzero), _like(functions, counts, shape))
+
+
+def lat(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
+    """The linear approximation table, as int32: [a, b] is #{x: a·x = b·S(x)} - N/2."""
+    outputs, table = _analyze_sbox("lat", sbox, output_bits, device)
+    return _like(outputs, table, tuple(table.shape))
+
+
+def ddt(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
+    """The difference distribution table, as int32: [a, b] counts the x with S(x) ^ S(x ^ a) = b."""
+    outputs, table = _analyze_sbox("ddt", sbox, output_bits, device)
+    return _like(outputs, table, tuple(table.shape))
+
+
+def differential_uniformity(
+    sbox: Any, *, output_bits: int = _MOST_OUTPUT_BITS, device: str = "auto"
+) -> int:
+    """The largest entry of the difference table, but for a = 0. The table is never held whole."""
+    return _of_sbox("differential_uniformity", sbox, output_bits, device)[0]
