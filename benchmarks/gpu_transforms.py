@@ -92,7 +92,13 @@ def _one_function(name: str) -> None:
             fft = f"{synchronized_ms(partial(torch.fft.fftn, cube), calls):.3f}"
             del cube
             torch.cuda.empty_cache()
-        row(variables, f"{textbook_ms:.3f}", *cells, fft, *(f"{ms:.3g}" for ms in cpu_ms))
+        row(
+            variables,
+            f"{textbook_ms:.3f}",
+            *cells,
+            fft,
+            *(f"{ms:.{2 if ms < 10 else 0}f}" for ms in cpu_ms),
+        )
 
 
 _vilenkin = partial(spectral.vilenkin_chrestenson, radix=4)
@@ -114,13 +120,24 @@ BATCHED: dict[str, tuple[Callable[..., Any], int, str]] = {
 }
 
 
+def _copy_rate(size: int) -> float:
+    """The bytes read and written in a millisecond, by the faster of two ways to copy."""
+    source = cp.random.default_rng(1).random(size // 8)
+    target = cp.empty_like(source)
+    ways = (
+        partial(cp.copyto, target, source),
+        partial(torch.neg, torch.from_dlpack(source), out=torch.from_dlpack(target)),
+    )
+    return 2 * size / min(synchronized_ms(way, 20) for way in ways)
+
+
 def _batches() -> None:
+    copy_rate = max(_copy_rate(BATCH_BYTES // share) for share in (2, 8))
+    print(f"\nA copy moves {copy_rate / 1e9:.2f} TB/s.")
     lengths = [4**k for k in range(1, 7)]
     heading(
         "Batches: share of a copy's speed", "Transform", *(f"{length} values" for length in lengths)
     )
-    source, target = (cp.zeros(BATCH_BYTES // 2, cp.uint8) for _ in range(2))
-    copy_rate = BATCH_BYTES / synchronized_ms(partial(cp.copyto, target, source))
     for name, (transform, radix, dtype) in BATCHED.items():
         one = cp.zeros(4, dtype)
         total = BATCH_BYTES * 4 // (one.nbytes + transform(one).nbytes) // lengths[-1] * lengths[-1]

@@ -307,7 +307,7 @@ pub fn analyze_sbox(
             "ddt" => table(sbox.ddt()?),
             "differential_uniformity" => Ok(numbers([sbox.differential_uniformity()?])),
             "nonlinearity" => Ok(numbers([sbox.nonlinearity()?])),
-            "degrees" => sbox.degrees().map(numbers),
+            "degrees" => Ok(numbers(sbox.degrees())),
             _ => Err(Error::InvalidInput(format!("unknown question '{question}'"))),
         }
     })

@@ -13,6 +13,7 @@ from warpla._errors import InputError
 from warpla.spectral._running import value_type, wrap_functions
 
 _MOST_OUTPUT_BITS = 32
+_WITH_POLARITY = "reed_muller_fourier", "gf_reed_muller", "reed_muller"
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ def best_polarity(
     """
     functions, radix = wrap_functions(f, "f"), _checks.count(radix, "radix")
     kind, shape = _checks.word(transform, "transform").replace("_", "-"), functions.shape
+    if kind.replace("-", "_") not in _WITH_POLARITY:
+        raise InputError(f"transform must be one of {', '.join(_WITH_POLARITY)}, not {transform!r}")
     given = functions.tensor(value_type(functions.dtype))
     best, nonzero, counts = _core.best_polarity(kind, given, radix, str(device))
     if len(shape) == 1:

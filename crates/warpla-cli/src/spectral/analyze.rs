@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Value, json};
-use warpla::io::{FunctionFile, FunctionFormat, check_table_path, write_table};
+use warpla::io::{Content, FunctionFile, FunctionFormat, check_table_path, write_table};
 use warpla::spectral::{Analysis, Kind, SBox, Table, ValueType};
 use warpla::{Device, DeviceChoice, Error, Result};
 
@@ -14,10 +14,15 @@ use crate::output::{Output, count};
 pub const EXAMPLES: &str = "\
 Examples:
   warpla analyze f.hex
-  warpla analyze f.txt --radix 4 --best-polarity reed-muller-fourier
-  warpla analyze des_s1.txt --output-bits 4 --lat lat.csv --ddt ddt.csv
+  warpla analyze f.txt --radix 4 --best-polarity --transform gf-reed-muller
+  warpla analyze sbox.txt --output-bits 4 --lat lat.csv --ddt ddt.csv
 
 Without --radix, a list with values above 1 is taken as an S-box.";
+
+/// Wider values are not taken for an S-box's unless a flag says so.
+const MOST_GUESSED_BITS: u32 = 16;
+/// With more input and output bits, nonlinearity takes minutes or hours on a CPU.
+const MOST_QUICK_BITS: u32 = 32;
 
 #[derive(Args)]
 pub struct Flags {
@@ -32,9 +37,18 @@ pub struct Flags {
     #[arg(long, value_name = "M")]
     output_bits: Option<u32>,
 
-    /// Find the polarity with the fewest terms: reed-muller-fourier, gf-reed-muller or reed-muller
-    #[arg(long, value_name = "KIND", num_args = 0..=1, default_missing_value = "reed-muller-fourier")]
-    best_polarity: Option<Kind>,
+    /// Find the polarity with the fewest terms
+    #[arg(long)]
+    best_polarity: bool,
+
+    /// The transform whose polarity is found: reed-muller-fourier or gf-reed-muller
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "reed-muller-fourier",
+        requires = "best_polarity"
+    )]
+    transform: Kind,
 
     /// Write a Boolean function's autocorrelation to a .npy, .txt or .csv file
     #[arg(long, value_name = "FILE")]
@@ -111,11 +125,20 @@ pub fn run(flags: &Flags, choice: DeviceChoice) -> Result<Output> {
         check_table_path(path)?;
     }
     let is_sbox = flags.output_bits.is_some() || flags.lat.is_some() || flags.ddt.is_some();
-    let file = flags.input.read(!is_sbox && flags.radix.is_none_or(|radix| radix <= 10))?;
+    let file = flags.input.read(match flags.radix {
+        _ if is_sbox => Content::SBox { output_bits: flags.output_bits },
+        Some(radix @ 11..) => Content::Numbers { radix },
+        _ => Content::Digits,
+    })?;
     let most = largest(&file.table);
     if !is_sbox && flags.radix.is_none() && most > 1 && file.format == FunctionFormat::Digits {
         return refuse(format!(
             "the digits go up to {most}: pass --radix, --output-bits for an S-box, or --format hex"
+        ));
+    }
+    if !is_sbox && flags.radix.is_none() && most >> MOST_GUESSED_BITS > 0 {
+        return refuse(format!(
+            "the values go up to {most}: pass --output-bits for an S-box, or --batch for a function on each line"
         ));
     }
     match is_sbox || flags.radix.is_none() && most > 1 {
@@ -125,7 +148,7 @@ pub fn run(flags: &Flags, choice: DeviceChoice) -> Result<Output> {
 }
 
 fn of_sbox(flags: &Flags, file: &FunctionFile, most: i64, choice: DeviceChoice) -> Result<Output> {
-    if flags.best_polarity.is_some() || flags.autocorrelation.is_some() {
+    if flags.best_polarity || flags.autocorrelation.is_some() {
         return refuse(
             "--best-polarity and --autocorrelation are not for S-boxes: for a function with more than two values, pass --radix",
         );
@@ -149,7 +172,10 @@ fn of_sbox(flags: &Flags, file: &FunctionFile, most: i64, choice: DeviceChoice) 
     output.extend(json!({"input_bits": len.ilog2(), "output_bits": bits}));
     output.line("S-box", format!("{} bits to {bits}", len.ilog2()));
     output.line("convention", "nonlinearity and degrees are over all sums of output bits");
-    let [least, most] = sbox.degrees()?;
+    let [least, most] = sbox.degrees();
+    if least > 1 && len.ilog2() + bits > MOST_QUICK_BITS {
+        eprintln!("note: the nonlinearity takes 2^{bits} transforms. Ctrl-C stops it");
+    }
     let answers = [
         ("nonlinearity", sbox.nonlinearity()?),
         ("differential_uniformity", sbox.differential_uniformity()?),
@@ -187,8 +213,8 @@ fn answers(flags: &Flags, analysis: Analysis, table: &Table) -> Result<Vec<(&'st
             all.push(("absolute_indicator", json!(analysis.absolute_indicator()?)));
         }
     }
-    if let Some(kind) = flags.best_polarity {
-        let found = analysis.best_polarity(kind)?;
+    if flags.best_polarity {
+        let found = analysis.best_polarity(flags.transform)?;
         all.push(("best_polarity", found.iter().map(|best| json!(best.polarity)).collect()));
         all.push(("best_polarity_terms", found.iter().map(|best| json!(best.nonzero)).collect()));
     }
@@ -201,8 +227,11 @@ fn of_functions(flags: &Flags, file: &FunctionFile, choice: DeviceChoice) -> Res
     let answers = answers(flags, analysis, &file.table)?;
     let mut output = flags.input.report(file, rows, len.ilog(radix));
     output.extend(json!({"radix": radix, "device": choice.resolve(Device::CPU, 0)?.to_string()}));
-    let polarity =
-        flags.best_polarity.map(|kind| format!(", polarity of {kind}")).unwrap_or_default();
+    let polarity = if flags.best_polarity {
+        format!(", polarity of {}", flags.transform)
+    } else {
+        String::new()
+    };
     output.line("convention", format!("radix {radix}, encoding root{polarity}"));
     for row in 0..rows.min(LISTED) {
         if rows > 1 {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Value, json};
-use warpla::io::{FunctionFile, FunctionFormat, FunctionOptions, read_functions};
+use warpla::io::{Content, FunctionFile, FunctionFormat, FunctionOptions, read_functions};
 use warpla::spectral::{Table, ValueType};
 use warpla::{Complex, Complex64, Result};
 
@@ -22,7 +22,7 @@ pub struct FileFlags {
     /// A digit string, a list, a hexadecimal truth table, a .npy file or an Espresso PLA file
     file: PathBuf,
 
-    /// digits, list, hex-list, hex or pla, where the text could be more than one
+    /// digits, list, hex-list, binary-list, hex or pla, where the text could be more than one
     #[arg(long)]
     format: Option<FunctionFormat>,
 
@@ -32,8 +32,8 @@ pub struct FileFlags {
 }
 
 impl FileFlags {
-    fn read(&self, expects_digits: bool) -> Result<FunctionFile> {
-        let options = FunctionOptions::new().batch(self.batch).digits(expects_digits);
+    fn read(&self, content: Content) -> Result<FunctionFile> {
+        let options = FunctionOptions::new().batch(self.batch).content(content);
         read_functions(&self.file, self.format.map_or(options, |format| options.format(format)))
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use warpla::io::{check_table_path, write_table};
+use warpla::io::{Content, FunctionFormat, check_table_path, write_table};
 use warpla::spectral::{
     Encoding, Engine, Functions, Kind, Norm, Order, Sign, Transform, ValueType,
 };
@@ -83,8 +83,8 @@ pub struct Flags {
     expression: bool,
 }
 
-fn polarity(text: &str) -> Result<Vec<u8>> {
-    let digits: Option<_> = match text.contains([',', ' ']) {
+fn polarity(text: &str, radix: usize) -> Result<Vec<u8>> {
+    let digits: Option<_> = match radix > 10 || text.contains([',', ' ']) {
         true => text.split([',', ' ']).filter(|c| !c.is_empty()).map(|c| c.parse().ok()).collect(),
         false => text.chars().map(|c| c.to_digit(10).map(|c| c as u8)).collect(),
     };
@@ -144,20 +144,30 @@ impl Flags {
 }
 
 pub fn run(flags: &Flags, choice: DeviceChoice, wants_json: bool) -> Result<Output> {
-    let (radix, polarity) = (flags.radix()?, flags.polarity.as_deref().map(polarity).transpose()?);
+    let radix = flags.radix()?;
+    let polarity = flags.polarity.as_deref().map(|text| polarity(text, radix)).transpose()?;
     let transform = flags.transform(polarity.as_deref(), choice)?;
     transform.result_type(ValueType::U8, 1)?;
     flags.output.as_ref().map(check_table_path).transpose()?;
     let takes_digits =
         flags.kind.is_modular() || flags.encoding == Some(Encoding::Root) && !flags.inverse;
-    let file = flags.input.read(takes_digits && radix <= 10)?;
+    let file = flags.input.read(if takes_digits && radix <= 10 {
+        Content::Digits
+    } else {
+        Content::Numbers { radix }
+    })?;
     let (functions, shape) = match &file.shape[..] {
         [shape @ .., len, 2] if flags.exact => {
             (Functions::from(&file.table).as_pairs()?.each_of(*len), [shape, &[*len]].concat())
         }
         shape => (Functions::from(&file.table), shape.into()),
     };
-    let result = transform.apply(functions)?;
+    let result = transform.apply(functions).map_err(|error| match error {
+        Error::InvalidInput(message) if radix == 2 && file.format == FunctionFormat::Digits => {
+            Error::InvalidInput(format!("{message}. If the file is hexadecimal, pass --format hex"))
+        }
+        other => other,
+    })?;
 
     let ((rows, len), device) = (result.shape(), transform.device_for(Device::CPU)?);
     let variables = len.ilog(radix);

@@ -52,15 +52,19 @@ impl Alarm {
         call!(cuEventRecord(self.parts.event, self.gpu.stream()))
     }
 
-    /// Waits for the kernels that are covered. An alarm that is dropped instead is never used again.
-    pub fn wait(self) -> Result<[bool; 2]> {
+    /// Waits for the kernels that are covered.
+    pub fn wait(&mut self) -> Result<[bool; 2]> {
         if self.is_pending {
             let _entered = self.gpu.enter()?;
             call!(cuEventSynchronize(self.parts.event))?;
+            self.is_pending = false;
         }
         // SAFETY: as in `new`.
-        let flags = unsafe { self.parts.flags.read_volatile() };
-        lock(&self.gpu.idle_alarms).push(self.parts);
-        Ok(flags.map(|flag| flag != 0))
+        Ok(unsafe { self.parts.flags.read_volatile() }.map(|flag| flag != 0))
+    }
+
+    /// Gives it back, after a wait. One that is dropped instead may yet be raised, and is not reused.
+    pub fn finish(self) {
+        lock(&self.gpu.idle_alarms).extend((!self.is_pending).then_some(self.parts));
     }
 }

@@ -15,7 +15,8 @@ use std::path::Path;
 
 pub use batch::BatchFile;
 pub use functions::{
-    FunctionFile, FunctionFormat, FunctionOptions, check_table_path, read_functions, write_table,
+    Content, FunctionFile, FunctionFormat, FunctionOptions, check_table_path, read_functions,
+    write_table,
 };
 use input::Input;
 pub use market::{Field, Layout, Symmetry, WriteOptions};

@@ -86,6 +86,11 @@ impl Modular {
     }
 }
 
+/// Whether there are polynomials in this radix.
+pub(super) fn is_field(radix: usize) -> bool {
+    radix == 4 || (2..256).contains(&radix) && (2..radix).all(|k| !radix.is_multiple_of(k))
+}
+
 /// exp(2πi k / radix), with exact zeros and ones.
 pub(super) fn root_of_unity(k: usize, radix: usize) -> Complex64 {
     let root = Complex64::cis(TAU * (k % radix) as f64 / radix as f64);

@@ -1,7 +1,9 @@
 //! Reading and writing truth tables.
 
 use warpla::Complex64;
-use warpla::io::{FunctionFile, FunctionFormat, FunctionOptions, read_functions, write_table};
+use warpla::io::{
+    Content, FunctionFile, FunctionFormat, FunctionOptions, read_functions, write_table,
+};
 use warpla::spectral::{Encoding, Functions, Norm, Transform};
 
 fn read(text: impl AsRef<[u8]>, options: FunctionOptions) -> warpla::Result<FunctionFile> {
@@ -16,8 +18,7 @@ fn values(text: impl AsRef<[u8]>, options: FunctionOptions) -> Vec<f64> {
 
 #[test]
 fn one_function_reads_the_same_in_every_spelling() {
-    let (expected, options) =
-        ([1., 1., 0., 1., 0., 0., 0., 1.], FunctionOptions::new().digits(true));
+    let (expected, options) = ([1., 1., 0., 1., 0., 0., 0., 1.], FunctionOptions::new());
     for text in [
         "11010001",
         "\u{feff}# a comment\r\n1101\r\n\r\n0001\r\n",
@@ -41,11 +42,15 @@ fn one_function_reads_the_same_in_every_spelling() {
 
 #[test]
 fn lists_keep_their_numbers() {
-    let options = FunctionOptions::new();
+    let options = FunctionOptions::new().content(Content::Numbers { radix: 2 });
     assert_eq!(values("12\n7\n1300\n-4", options), [12., 7., 1300., -4.]);
-    assert_eq!(values("1001 1110", options), [1001., 1110.]);
+    assert_eq!(values("1001 1250", options), [1001., 1250.]);
+    assert_eq!(values("1001 0110", options).len(), 8);
+    assert!(read("1001 1110", options).unwrap_err().to_string().contains("digits or list"));
+    assert_eq!(values("0b00, 0b11", options), [0., 3.]);
+    assert_eq!(values("c 5 6 1", options), [12., 5., 6., 1.]);
     assert_eq!(values("{0x63, 0x7c};", options), [99., 124.]);
-    assert_eq!(values("63 7c\n77 7b", options), [99., 124., 119., 123.]);
+    assert_eq!(values("63 7c 77\n7b", options), [99., 124., 119., 123.]);
     assert_eq!(values("0001", options.format(FunctionFormat::Hex))[..2], [1., 0.]);
     let complex =
         read("(1+2j) -i 1e-1-1e+1i 3", options).unwrap().table.to_vec::<Complex64>().unwrap();
@@ -58,6 +63,16 @@ fn lists_keep_their_numbers() {
         (batch.shape, batch.table.to_vec::<u8>().unwrap()),
         (vec![2, 4], vec![1, 0, 0, 0, 0, 0, 0, 1])
     );
+}
+
+#[test]
+fn an_sbox_reads_as_it_is_printed() {
+    let of_bits = |bits| FunctionOptions::new().content(Content::SBox { output_bits: Some(bits) });
+    for text in ["C50B", "0xc50b", "1100 0101 0000 1011", "12 5 0 11", "C\n5\n0\nB"] {
+        assert_eq!(values(text, of_bits(4)), [12., 5., 0., 11.], "{text}");
+    }
+    assert_eq!(values("637c", of_bits(8)), [99., 124.]);
+    assert_eq!(values("0b3f 12a0", of_bits(16)), [2879., 4768.]);
 }
 
 #[test]
@@ -82,10 +97,20 @@ fn a_bad_text_is_refused_with_its_line() {
         ("f\n0\n1\n1\n", "line 1: expected a number"),
         ("0,1\n1,,0\n", "line 2: a value is missing"),
         ("0,5;1,5", "a decimal point must be"),
+        ("0,5\n1,5", "decimal commas"),
+        ("00 0\n01 1\n10 1\n11 0", "table with inputs"),
+        ("0,0,1,1\n0,1,0,1\n1,0,0,0\n1,1,1,0", "table with inputs"),
+        ("a,b,f\n0,1,1\n", "line 1: expected a number"),
+        ("[[0,1,1,0],[0,0,0,1]]", "list of lists"),
+        ("0b01101001", "which end"),
+        ("4'b0110", "expected a number"),
+        ("0,1,1,0,#N/A,0", "#N/A"),
+        ("0,1,\"\",1,0", "not \"\""),
+        ("0\t1\t\t1\t0", "a value is missing"),
         ("1 nan", "not \"nan\""),
         ("1 99999999999999999999", "within int64"),
         ("\x01\0\x01\0", "neither"),
-        (".i 2\n.o 1\n0 1\n11 1\n", "line 4: a cube must have 2 inputs"),
+        (".i 2\n.o 1\n0 1\n11 1\n", "line 3: a cube must have 2 inputs"),
         (".i 2\n.o 1\n.p 2\n01 1\n", "cut off"),
         (".i 2\n.o 1\n03 1\n", "line 3: an input must be"),
         (".i 1\n.o 1\n.type fr\n- 1\n0 0\n", "both 0 and 1"),
@@ -117,7 +142,9 @@ fn written_spectra_read_back_exactly() {
             write_table(folder.path().join(name), &table, shape).unwrap();
             let file = read_functions(
                 folder.path().join(name),
-                FunctionOptions::new().batch(shape.len() > 1),
+                FunctionOptions::new()
+                    .content(Content::Numbers { radix: 2 })
+                    .batch(shape.len() > 1),
             )
             .unwrap();
             assert_eq!(file.shape, shape);

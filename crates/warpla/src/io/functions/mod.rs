@@ -1,7 +1,9 @@
 //! Truth tables and spectra: digit strings, lists, hexadecimal, NumPy and Espresso PLA files.
 
+mod guess;
 mod pla;
 mod text;
+mod words;
 mod write;
 
 use std::io::Read;
@@ -25,6 +27,8 @@ pub enum FunctionFormat {
     List,
     /// A list of hexadecimal numbers, as S-boxes are printed.
     HexList,
+    /// A list of binary numbers.
+    BinaryList,
     /// One hexadecimal number, whose bit i is the value at position i.
     Hex,
     /// Espresso's cubes. Each output is a function.
@@ -34,15 +38,35 @@ pub enum FunctionFormat {
 }
 
 named!(FunctionFormat, "format", {
-    Digits => "digits", List => "list", HexList => "hex-list", Hex => "hex", Pla => "pla", Npy => "npy",
+    Digits => "digits", List => "list", HexList => "hex-list", BinaryList => "binary-list",
+    Hex => "hex", Pla => "pla", Npy => "npy",
 });
+
+/// What a text is meant to hold, which decides whether `1001 1110` is eight values or two.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub enum Content {
+    /// Values below ten.
+    #[default]
+    Digits,
+    /// Any numbers.
+    Numbers {
+        /// Of the function's variables.
+        radix: usize,
+    },
+    /// The outputs of an S-box.
+    SBox {
+        /// Of each, if that is known.
+        output_bits: Option<u32>,
+    },
+}
 
 /// What a text file cannot say for itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FunctionOptions {
     format: Option<FunctionFormat>,
     is_batch: bool,
-    expects_digits: bool,
+    content: Content,
 }
 
 impl FunctionOptions {
@@ -61,9 +85,9 @@ impl FunctionOptions {
         Self { is_batch, ..self }
     }
 
-    /// Says that the values are below ten, so that `1001 1110` is eight of them.
-    pub fn digits(self, expects_digits: bool) -> Self {
-        Self { expects_digits, ..self }
+    /// Says what the values are.
+    pub fn content(self, content: Content) -> Self {
+        Self { content, ..self }
     }
 }
 
@@ -110,13 +134,7 @@ pub fn read_functions(path: impl AsRef<Path>, options: FunctionOptions) -> Resul
     if options.format == Some(FunctionFormat::Npy) || text.contains('\0') {
         return Err(input.invalid(None, "this is neither a NumPy .npy file nor a text of values"));
     }
-    let lines = (1..).zip(
-        text.trim_start_matches('\u{feff}')
-            .split('\n')
-            .flat_map(|line| line.trim_end().split('\r')),
-    );
-    let lines = lines.map(|(number, line)| (number, line.split('#').next().unwrap_or("").trim()));
-    let lines = lines.filter(|(_, line)| !line.is_empty());
+    let lines = words::lines(&text);
     let is_keyword = |line: &str| {
         line.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphabetic))
     };
@@ -147,6 +165,12 @@ fn read_npy(input: &mut Input) -> Result<FunctionFile> {
     let Some(&len) = shape.last() else {
         return Err(input.invalid(None, "the array is one number, with no axis to transform"));
     };
+    if matches!(shape[..], [(2..), 1]) {
+        return Err(input.invalid(
+            None,
+            "the array is one column, but a function lies along the last axis: save it flat",
+        ));
+    }
     macro_rules! table {
         ($($stored:ty => $convert:expr),+) => {
             match () {

@@ -97,7 +97,14 @@ impl Pla {
 
     fn cube_line(&mut self, line: &str) -> Result<(), String> {
         let (inputs, outputs) = self.shape()?;
-        self.cube.extend(line.chars().filter(|&c| !c.is_whitespace() && c != '|'));
+        let fields: Vec<_> = line
+            .split(|c: char| c.is_whitespace() || c == '|')
+            .filter(|field| !field.is_empty())
+            .collect();
+        if self.cube.is_empty() && fields.len() == 2 && fields[0].len() != inputs {
+            return Err(format!("a cube must have {inputs} inputs, not {}", fields[0].len()));
+        }
+        self.cube.extend(fields.iter().flat_map(|field| field.chars()));
         let (cube, wanted) = (&self.cube, inputs + outputs);
         if cube.len() > wanted {
             return Err(format!(

@@ -9,7 +9,7 @@ pub use sbox::SBox;
 use summary::{Score, halve, highest, squares};
 
 use super::job::Job;
-use super::rule::Rule;
+use super::rule::{Rule, is_field};
 use super::transform::run;
 use super::{Encoding, Functions, Kind, Table, Transform, ValueType};
 use crate::error::require;
@@ -53,6 +53,7 @@ impl<'a> Analysis<'a> {
     /// are small, and those belong to the multiples of f.
     pub fn is_bent(self) -> Result<Vec<bool>> {
         let radix = self.radix;
+        require!((2..=8).contains(&radix), "bentness needs a radix from 2 to 8, not {radix}");
         let mut transform = match radix {
             2 => Transform::walsh_hadamard(Encoding::Root),
             _ => Transform::vilenkin_chrestenson(radix, Encoding::Root).exact(radix == 4),
@@ -76,6 +77,8 @@ impl<'a> Analysis<'a> {
 
     /// The total degree of the polynomial over GF(4) or a prime field. A constant's is 0.
     pub fn algebraic_degree(self) -> Result<Vec<u64>> {
+        let radix = self.radix;
+        require!(is_field(radix), "a degree needs radix 4 or a prime below 256, not {radix}");
         highest(
             &self.spectra(Transform::gf_reed_muller(self.radix))?,
             Score::Degree { radix: self.radix },

@@ -196,11 +196,14 @@ impl SBox {
         Ok(most as u64)
     }
 
-    /// The least and the largest answer among the functions b·S(x), for all b but 0.
-    fn over_components(&self, ask: impl Fn(Analysis) -> Result<Vec<u64>>) -> Result<[u64; 2]> {
+    /// The least nonlinearity of any sum of output bits. It takes a transform for each of the 2^m.
+    pub fn nonlinearity(&self) -> Result<u64> {
+        if self.degrees()[0] <= 1 {
+            return Ok(0);
+        }
         let (outputs, input_bits) =
             (self.placed(self.input_bits + self.output_bits)?, self.input_bits);
-        let (len, mut range) = (outputs.len(), [u64::MAX, 0]);
+        let (len, mut least) = (outputs.len(), u64::MAX);
         for masks in Self::pieces(outputs.device(), self.output_bits, input_bits) {
             interrupt::check()?;
             let (first, total) = (masks.start as u32, masks.len() * len);
@@ -217,19 +220,41 @@ impl SBox {
                     cpu::fill_with(components.host_mut(), |at| masked(at).count_ones() as u8 & 1)
                 }
             }
-            let answers = ask(Analysis::new(Functions::from(&components).each_of(len), 2))?;
-            range = answers.into_iter().fold(range, |[least, most], x| [least.min(x), most.max(x)]);
+            let analysis = Analysis::new(Functions::from(&components).each_of(len), 2);
+            least = analysis.nonlinearity()?.into_iter().fold(least, u64::min);
         }
-        Ok(range)
-    }
-
-    /// The least nonlinearity of any sum of output bits.
-    pub fn nonlinearity(&self) -> Result<u64> {
-        Ok(self.over_components(|components| components.nonlinearity())?[0])
+        Ok(least)
     }
 
     /// The least and the largest algebraic degree of any sum of output bits.
-    pub fn degrees(&self) -> Result<[u64; 2]> {
-        self.over_components(|components| components.algebraic_degree())
+    ///
+    /// Each term of the normal form has a mask of the bits that it occurs in. Every sum has a term
+    /// of some degree or more once those masks span all bits.
+    pub fn degrees(&self) -> [u64; 2] {
+        let mut terms = self.outputs.host().to_vec();
+        for stride in (0..self.input_bits).map(|bit| 1 << bit) {
+            for (without, with) in
+                terms.chunks_mut(2 * stride).map(|pair| pair.split_at_mut(stride))
+            {
+                with.iter_mut().zip(without).for_each(|(with, without)| *with ^= *without);
+            }
+        }
+        // Each mask lacks the highest bits of those before it.
+        let (mut basis, mut largest) = (Vec::new(), 0);
+        for degree in (1..=self.input_bits).rev() {
+            for (_, &mask) in
+                terms.iter().enumerate().filter(|(term, _)| term.count_ones() == degree)
+            {
+                let rest = basis.iter().fold(mask, |mask, known| mask.min(mask ^ known));
+                if rest != 0 {
+                    basis.push(rest);
+                    largest = largest.max(degree);
+                }
+                if basis.len() == self.output_bits as usize {
+                    return [degree.into(), largest.into()];
+                }
+            }
+        }
+        [0, largest.into()]
     }
 }

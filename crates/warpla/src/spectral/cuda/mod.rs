@@ -212,6 +212,10 @@ pub(super) fn run(gpu: &'static Gpu, job: &Job, f: Functions, mut out: Target) -
     for (number, &step) in steps.iter().enumerate() {
         let (before, is_last) =
             (number.checked_sub(1).map(|k| steps[k]), number + 1 == steps.len());
+        // A wrong guess is known by now, while the second pass keeps the device busy.
+        if number == 2 && matches!(steps[0].words, Words::Lanes(_)) && alarm.wait()?[0] {
+            break;
+        }
         let (items, size) = (total / step.values_per_word(), word_bytes(job, step.words, job.kept));
         let mut fresh = None;
         let to = match step.words {
@@ -249,7 +253,9 @@ pub(super) fn run(gpu: &'static Gpu, job: &Job, f: Functions, mut out: Target) -
         }
         from = to;
     }
-    Ok(match alarm.wait()? {
+    let flags = alarm.wait()?;
+    alarm.finish();
+    Ok(match flags {
         [true, _] => Outcome::BadInput,
         [_, true] => Outcome::BadResult,
         _ => Outcome::Done,

@@ -2,6 +2,7 @@
 
 use super::Transform;
 use crate::error::require;
+use crate::spectral::rule::is_field;
 use crate::spectral::{Kind, Norm, Order, Sign, ValueType};
 use crate::{Device, Result};
 
@@ -16,10 +17,7 @@ impl Transform {
             Kind::ReedMullerFourier | Kind::VilenkinChrestenson => {
                 ((2..=LARGEST_RADIX).contains(&radix), "from 2 to 8")
             }
-            Kind::GfReedMuller => {
-                let is_prime = (2..256).contains(&radix) && (2..radix).all(|k| radix % k != 0);
-                (is_prime || radix == 4, "4 or a prime below 256")
-            }
+            Kind::GfReedMuller => (is_field(radix), "4 or a prime below 256"),
             _ => (radix == 2, "2"),
         };
         require!(fits, "the radix of {kind} must be {radices}, not {radix}");

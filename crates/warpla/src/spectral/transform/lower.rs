@@ -74,7 +74,7 @@ impl Transform {
             return Ok(job);
         }
         let is_small = match size {
-            Size::Guessed => is_narrow,
+            Size::Guessed => self.takes_roots() || f.kind == ValueType::U8,
             Size::AtMost(largest) => largest <= 3 && f.kind == ValueType::U8,
         };
         job.may_be_small = is_small && is_exact_rule && !divides;
@@ -99,6 +99,11 @@ impl Transform {
         let Some(&kind) = kinds.iter().find(|&&kind| largest <= most(kind) as u64) else {
             let kind = kinds[kinds.len() - 1];
             let advice = if kind == ValueType::I32 { "int64" } else { "floats" };
+            if divides && kind == ValueType::I64 {
+                let message =
+                    format!("an exact inverse takes values below 2^47, not {largest}: use floats");
+                return Err(Error::Overflow(message));
+            }
             return Err(Error::Overflow(format!(
                 "with values up to {largest} and a length of {len}, the transform could overflow {kind}: use {advice}"
             )));
