@@ -104,6 +104,16 @@ pub enum Error {
     Operator(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    /// The same error, with its row in another numbering.
+    pub(crate) fn with_rows(mut self, renumber: impl Fn(usize) -> usize) -> Self {
+        if let Self::NotFinite { row, .. } | Self::ZeroPivot { row, .. } = &mut self {
+            *row = renumber(*row);
+        }
+        self
+    }
+}
+
 fn in_column(column: Option<usize>) -> String {
     column.map(|column| format!(", column {column}")).unwrap_or_default()
 }

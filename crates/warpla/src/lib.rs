@@ -32,6 +32,7 @@ pub mod interop;
 
 mod primitives;
 
+mod group;
 mod operator;
 
 pub mod batched;
@@ -40,6 +41,8 @@ pub mod spectral;
 
 mod krylov;
 mod precond;
+
+pub mod distributed;
 
 mod solve;
 

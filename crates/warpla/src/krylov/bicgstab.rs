@@ -4,6 +4,7 @@ use super::progress::{self, Progress, is_usable};
 use super::{Recurrence, System};
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
+use crate::group::Group;
 use crate::primitives::{Sum, dot_of_slices, squared_norm_of_slice, vector};
 use crate::scalar::Math;
 use crate::{Array, Result, Scalar, View, ViewMut};
@@ -40,11 +41,14 @@ impl<T: Scalar> Recurrence<T> for BiCgStab<T> {
         }
         let mut rho = Sum::new(system.device)?;
         vector::dot(self.shadow.view(), self.r.view(), &mut rho)?;
-        self.scalars.view_mut().part(RHO..RHO + 1).copy_from([rho.read()?][..].into())
+        self.scalars
+            .view_mut()
+            .part(RHO..RHO + 1)
+            .copy_from([system.group.total(rho.read()?)?][..].into())
     }
 
     fn step(&mut self, system: &System<T>, _: usize, progress: &mut Array<Progress>) -> Result<()> {
-        let System { matrix, preconditioner, .. } = system;
+        let System { matrix, preconditioner, group, .. } = system;
         preconditioner.apply(self.p.view(), self.z.view_mut())?; // z = M⁻¹ p
         matrix.apply_and_dot(
             self.z.view(),
@@ -52,12 +56,14 @@ impl<T: Scalar> Recurrence<T> for BiCgStab<T> {
             self.shadow.view(),
             &mut self.dot,
         )?; // v = A z
+        group.complete(&mut self.dot, None)?;
         self.find_alpha(progress)?; // α = ρ / shadowᴴv
         self.advance(ALPHA, progress)?; // d += α z, s = r − α v
         preconditioner.apply(self.r.view(), self.z.view_mut())?; // z = M⁻¹ s
         matrix.apply(self.z.view(), self.t.view_mut())?; // t = A z
-        self.find_omega()?; // ω = tᴴs / tᴴt
+        self.find_omega(group)?; // ω = tᴴs / tᴴt
         self.advance(OMEGA, progress)?; // d += ω z, r = s − ω t
+        group.complete(&mut self.dot, Some(&mut self.squared_norm))?;
         self.find_beta(progress)?; // β = (shadowᴴr / ρ) (α / ω)
         self.update_direction() // p = r + β (p − ω v)
     }
@@ -130,11 +136,12 @@ impl<T: Scalar> BiCgStab<T> {
     }
 
     /// Where t = 0, either s = 0 and the solve is over, or ω = 0 ends it as a breakdown.
-    fn find_omega(&mut self) -> Result<()> {
+    fn find_omega(&mut self, group: &Group) -> Result<()> {
         let Self { t, r: s, scalars, dot, squared_norm, .. } = self;
         if let Some(gpu) = t.device().gpu() {
             let arguments = (t.len() as u64, &*t, &*s, &mut *dot, &mut *squared_norm);
             gpu.launch_early(&KERNELS, "dot_and_squared_norm", Grid::Resident(t.len()), arguments)?;
+            group.complete(dot, Some(squared_norm))?;
             return gpu.launch_early(
                 &KERNELS,
                 "find_omega",
@@ -148,6 +155,7 @@ impl<T: Scalar> BiCgStab<T> {
             |(t, s)| (dot_of_slices(t, s), squared_norm_of_slice(t)),
         );
         self.add_sums(sums);
+        group.complete(&mut self.dot, Some(&mut self.squared_norm))?;
         let omega = self.dot.take().scaled(1.0 / self.squared_norm.take());
         self.scalars.host_mut()[OMEGA] = if omega.is_finite() { omega } else { T::Wide::real(0.0) };
         Ok(())

@@ -33,12 +33,16 @@ impl<T: Scalar> Recurrence<T> for Cg<T> {
         self.r.view_mut().copy_from(residual)?;
         let (r, mut rz) = (self.r.view(), Sum::new(system.device)?);
         system.preconditioner.apply_and_dot(r, self.p.view_mut(), r, &mut rz)?;
-        self.scalars.view_mut().part(RHO..RHO + 1).copy_from([rz.read()?][..].into())
+        self.scalars
+            .view_mut()
+            .part(RHO..RHO + 1)
+            .copy_from([system.group.total(rz.read()?)?][..].into())
     }
 
     fn step(&mut self, system: &System<T>, _: usize, progress: &mut Array<Progress>) -> Result<()> {
         let p = self.p.view();
         system.matrix.apply_and_dot(p, self.image.view_mut(), p, &mut self.pq)?; // q = A p
+        system.group.complete(&mut self.pq, None)?;
         self.find_alpha(progress)?; // α = ρ / pᴴq
         let diagonal = system.preconditioner.diagonal();
         self.update_residual(diagonal, progress)?; // r -= α q
@@ -46,6 +50,7 @@ impl<T: Scalar> Recurrence<T> for Cg<T> {
             let r = self.r.view();
             system.preconditioner.apply_and_dot(r, self.image.view_mut(), r, &mut self.rz)?; // z = M⁻¹ r
         }
+        system.group.complete(&mut self.rz, Some(&mut self.rr))?;
         self.find_beta(progress)?; // β = rᴴz / ρ
         self.update_solution_and_direction(diagonal, progress) // d += α p, p = z + β p
     }

@@ -92,7 +92,7 @@ pub(crate) fn iterate<T: Scalar>(
     let (mut residual, mut spare) = (vector()?, vector()?);
     let measure = |x: &Array<T>, residual: &mut Array<T>| {
         whole.residual(goal.b, x.view(), residual.view_mut())?;
-        vector::norm(residual.view())
+        system.group.norm(residual.view())
     };
     let (mut norm, mut x) = match x0.filter(|_| goal.b_norm > 0.0) {
         Some(x) => (measure(&x, &mut residual)?, x),
@@ -128,7 +128,9 @@ pub(crate) fn iterate<T: Scalar>(
         let mut called_off = false;
         let report = &mut |estimates: &[f64]| {
             history.extend(estimates.iter().map(|estimate| estimate * scale / goal.b_norm));
-            called_off = (watchers.callback)(history.len() - 1, history[history.len() - 1]);
+            called_off = system
+                .group
+                .stops((watchers.callback)(history.len() - 1, history[history.len() - 1]));
             called_off
         };
         let mut observe = watchers.observer.as_mut().map(|observer| {
@@ -149,7 +151,7 @@ pub(crate) fn iterate<T: Scalar>(
         std::mem::swap(&mut x, &mut spare);
         let before = std::mem::replace(&mut norm, measure(&x, &mut residual)?);
         // A residual misses an infinity in a column with no entries.
-        if norm.is_nan() || vector::first_non_finite(x.view())?.is_some() {
+        if norm.is_nan() || system.group.any(vector::first_non_finite(x.view())?.is_some())? {
             norm = f64::INFINITY;
         }
         match &best {

@@ -18,6 +18,7 @@ pub(crate) use driver::{Callback, Goal, Watchers, iterate};
 use progress::Progress;
 pub(crate) use stepper::Stepper;
 
+use crate::group::Group;
 use crate::named::named;
 use crate::operator::FusedOperator;
 use crate::primitives::vector;
@@ -50,6 +51,8 @@ pub(crate) struct System<T> {
     pub device: Device,
     /// If this stands in for a larger system.
     pub reduction: Option<Arc<dyn Reduction<T>>>,
+    /// The ranks that hold the other rows. `size` counts only the own.
+    pub group: Group,
 }
 
 /// Ties a system to a larger one, whose other unknowns follow exactly from its own. The residuals

@@ -79,8 +79,11 @@ impl<T: Scalar> Stepper<T> {
         mut d: ViewMut<T>,
     ) -> Result<Stop> {
         // In exact arithmetic every method is done after as many steps as there are rows.
-        let patience =
-            cycle.patience.map_or((1.0, 2 * self.system.size + 100), |steps| (DIGIT, steps));
+        let patience = cycle
+            .patience
+            .map_or((1.0, 2 * self.system.group.all_rows(self.system.size) + 100), |steps| {
+                (DIGIT, steps)
+            });
         let mut progress = Progress::new(cycle.goal, patience);
         self.progress.view_mut().copy_from([progress][..].into())?;
         if let Some(reduction) = &self.system.reduction {

@@ -30,12 +30,17 @@ pub(super) fn ladder<T: Scalar>(options: &SolveOptions<T>, subject: &Subject<T>)
         method: if method == Method::Auto { automatic } else { method },
         preconditioner,
     };
-    let (properties, rows, nnz) = match (subject, chosen) {
+    let (may_be_definite, rows, nnz) = match (subject, chosen) {
         // Nothing is known of a caller's own code, and only GMRES needs nothing.
         (Subject::Operator(_), _) | (_, Choice::Custom(_)) => {
             return vec![rung(Method::Gmres, chosen.clone())];
         }
-        (Subject::Matrix(a, properties), Choice::Auto) => (properties, a.shape().0, a.nnz()),
+        (Subject::Matrix(a, properties), Choice::Auto) => {
+            (properties.may_be_definite(), a.shape().0, a.nnz())
+        }
+        (Subject::Spread { matrix, may_be_definite }, Choice::Auto) => {
+            (*may_be_definite, matrix.size(), matrix.nnz())
+        }
         _ if method != Method::Auto => return vec![rung(method, chosen.clone())],
         _ => return vec![rung(Method::Auto, chosen.clone()), rung(Method::Gmres, chosen.clone())],
     };
@@ -58,7 +63,7 @@ pub(super) fn ladder<T: Scalar>(options: &SolveOptions<T>, subject: &Subject<T>)
             .enhanced(true)
             .compensation(0.0)
     });
-    let steady = if properties.may_be_definite() { Method::Auto } else { Method::Gmres };
+    let steady = if may_be_definite { Method::Auto } else { Method::Gmres };
     let rungs = [
         (Method::Auto, IluOptions::new()),
         (steady, moderate),

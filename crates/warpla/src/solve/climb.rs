@@ -7,7 +7,7 @@ use super::report::Attempt;
 use super::setup::Setup;
 use super::{Controls, Solver, auto};
 use crate::krylov::{Goal, Watchers, iterate};
-use crate::{Array, Error, Result, Scalar, View};
+use crate::{Array, Device, Error, Result, Scalar, View};
 
 pub(super) struct Climb<T> {
     /// The best iterate of all, in the caller's numbering, and its relative residual.
@@ -30,7 +30,10 @@ impl<T: Scalar> Solver<T> {
         let (mut history, mut path, mut best) = (Vec::new(), Vec::new(), None::<(f64, Array<T>)>);
         // Only a stronger preconditioner is worth leaving a slow method for.
         let is_automatic = matches!(self.options.preconditioner.0, Choice::Auto);
-        let mut is_out_of_budget = false;
+        let (mut is_out_of_budget, group) = (false, self.subject.group());
+        // Ranks must give up together, whatever their devices.
+        let (rows, device) =
+            (group.all_rows(b.len()), if group.is_alone() { b.device() } else { Device::CPU });
         loop {
             let is_last = self.rung + 1 == self.ladder.len();
             let (numbering, steps_before) =
@@ -40,10 +43,10 @@ impl<T: Scalar> Solver<T> {
                 b: inner_b.view(),
                 b_norm,
                 tolerance,
-                most_iterations: controls.most_iterations(b.len(), steps_before),
+                most_iterations: controls.most_iterations(rows, steps_before),
                 wants_last: controls.wants_last,
                 patience: (is_out_of_budget || is_automatic && !is_last)
-                    .then(|| auto::patience(b.len(), b.device(), is_last)),
+                    .then(|| auto::patience(rows, device, is_last)),
             };
             let mut observer = controls
                 .observer
@@ -78,8 +81,7 @@ impl<T: Scalar> Solver<T> {
             best =
                 best.filter(|(least, _)| *least < attempt.residual).or(Some((attempt.residual, x)));
 
-            let has_steps_left =
-                controls.most_iterations(b.len(), history.len() - 1) >= history.len();
+            let has_steps_left = controls.most_iterations(rows, history.len() - 1) >= history.len();
             if is_last || !has_steps_left || !auto::is_worth_climbing::<T>(&attempt) {
                 break;
             }

@@ -6,6 +6,7 @@ mod options;
 mod reduced;
 mod report;
 mod setup;
+mod spread;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,6 +18,7 @@ pub use report::{Attempt, Report, Solution};
 use setup::{Setup, Subject};
 
 use crate::error::require;
+use crate::group::Group;
 use crate::primitives::vector;
 use crate::sparse::csr::Csr;
 use crate::{
@@ -107,7 +109,7 @@ impl<T: Scalar> Solver<T> {
     pub fn update(&mut self, a: &SparseMatrix<T>, refactor: bool) -> Result<()> {
         let Subject::Matrix(old, before) = &self.subject else {
             return Err(Error::InvalidInput(
-                "a solver for an operator has no values to update".into(),
+                "only a solver for a SparseMatrix can be updated: make a new one".into(),
             ));
         };
         let (started, a) = (Instant::now(), a.to_device(self.device())?);
@@ -144,13 +146,36 @@ impl<T: Scalar> Solver<T> {
     pub fn attempt<'a>(
         &mut self,
         b: impl Into<View<'a, T>>,
+        controls: Controls<T>,
+    ) -> Result<Solution<T>> {
+        let group = self.subject.group();
+        group.forget_stop();
+        group.together(|| self.attempt_with(&group, b.into(), controls))
+    }
+
+    fn attempt_with(
+        &mut self,
+        group: &Group,
+        given_b: View<T>,
         mut controls: Controls<T>,
     ) -> Result<Solution<T>> {
-        let (started, setup_before, given_b) = (Instant::now(), self.setup_seconds, b.into());
+        let (started, setup_before) = (Instant::now(), self.setup_seconds);
         let (rtol, atol) = controls.tolerances()?;
+        let own = [
+            rtol,
+            atol,
+            controls.most_iterations(0, 0) as f64,
+            controls.x0.is_some().into(),
+            controls.wants_last.into(),
+        ];
+        let is_alike = group.gather(&[own])?.iter().all(|other| *other == own);
+        require!(
+            is_alike,
+            "all ranks must have the same rtol, atol and maxiter, and all or none an x0"
+        );
         let b = self.admit(given_b, "b")?;
         let x0 = controls.x0.map(|x0| self.admit(x0, "x0")).transpose()?;
-        let b_norm = vector::norm(b.view())?;
+        let b_norm = group.norm(b.view())?;
         require!(
             b_norm.is_finite(),
             "b is so large that its norm overflows: scale the system down"
@@ -183,6 +208,7 @@ impl<T: Scalar> Solver<T> {
         let size = match &self.subject {
             Subject::Matrix(a, _) => a.shape().0,
             Subject::Operator(a) => a.shape().0,
+            Subject::Spread { matrix, .. } => matrix.rows().len(),
         };
         require!(
             given.len() == size,
@@ -190,7 +216,8 @@ impl<T: Scalar> Solver<T> {
             given.len()
         );
         let copy = given.to_device(self.device())?;
+        let first = self.subject.group().own_rows().start;
         vector::first_non_finite(copy.view())?
-            .map_or(Ok(copy), |row| Err(Error::NotFinite { what, row, column: None }))
+            .map_or(Ok(copy), |row| Err(Error::NotFinite { what, row: first + row, column: None }))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::auto::{Rung, method_for};
 use super::options::Choice;
 use super::reduced;
+use crate::distributed::Matrix;
 use crate::error::require;
+use crate::group::Group;
 use crate::krylov::{Scaling, Stepper, System};
 use crate::operator::{Foreign, FusedOperator};
 use crate::precond::Purpose;
@@ -21,6 +23,13 @@ use crate::{
 pub(super) enum Subject<T> {
     Matrix(SparseMatrix<T>, Properties),
     Operator(Arc<dyn Operator<T>>),
+    Spread { matrix: Matrix<T>, may_be_definite: bool },
+}
+
+impl<T> Subject<T> {
+    pub fn group(&self) -> Group {
+        if let Self::Spread { matrix, .. } = self { matrix.group.clone() } else { Group::default() }
+    }
 }
 
 /// A method that is ready to run, in the numbering that is fastest to iterate in.
@@ -31,7 +40,7 @@ pub(super) struct Setup<T: Scalar> {
     pub built: Choice<T>,
     pub ilu: Option<IluSummary>,
     /// That numbering, unless it is the caller's.
-    permutation: Option<Arc<Permutation>>,
+    pub permutation: Option<Arc<Permutation>>,
 }
 
 impl<T: Scalar> Setup<T> {
@@ -46,12 +55,22 @@ impl<T: Scalar> Setup<T> {
             Subject::Matrix(a, properties) => {
                 Self::of_matrix(a, csr.map_or_else(|| a.csr(), Ok)?, *properties, rung, restart)
             }
+            Subject::Spread { matrix, may_be_definite } => {
+                matrix.group.together(|| Self::of_spread(matrix, *may_be_definite, rung, restart))
+            }
             Subject::Operator(a) => {
                 let ((size, _), device, built) =
                     (a.shape(), a.device(), rung.preconditioner.clone());
                 let (matrix, preconditioner) =
                     (Arc::new(Foreign(a.clone())), in_callers_numbering(&built, size, device)?);
-                let system = System { matrix, preconditioner, size, device, reduction: None };
+                let system = System {
+                    matrix,
+                    preconditioner,
+                    size,
+                    device,
+                    reduction: None,
+                    group: Group::default(),
+                };
                 Self::with(system, rung.method, restart, built)
             }
         }
@@ -112,11 +131,23 @@ impl<T: Scalar> Setup<T> {
             .into_operator();
         let method =
             method_for(rung.method, definite && built.summary().is_none_or(|ilu| ilu.symmetric));
-        let system = System { matrix, preconditioner, size, device, reduction: None };
+        let system = System {
+            matrix,
+            preconditioner,
+            size,
+            device,
+            reduction: None,
+            group: Group::default(),
+        };
         Ok(Self { permutation, ..Self::with(system, method, restart, built)? })
     }
 
-    fn with(system: System<T>, method: Method, restart: usize, built: Choice<T>) -> Result<Self> {
+    pub fn with(
+        system: System<T>,
+        method: Method,
+        restart: usize,
+        built: Choice<T>,
+    ) -> Result<Self> {
         Ok(Self {
             stepper: Stepper::new(system, method, restart)?,
             method,
@@ -130,7 +161,8 @@ impl<T: Scalar> Setup<T> {
     pub fn preconditioner_name(&self) -> &'static str {
         self.ilu.map_or(
             match self.built {
-                Choice::BuiltJacobi(_) => "jacobi",
+                Choice::Ilu(options) => options.name(),
+                Choice::Jacobi | Choice::BuiltJacobi(_) => "jacobi",
                 Choice::Custom(_) => "custom",
                 _ => "none",
             },
@@ -161,7 +193,7 @@ impl Numbering {
     }
 }
 
-fn in_callers_numbering<T: Scalar>(
+pub(super) fn in_callers_numbering<T: Scalar>(
     built: &Choice<T>,
     size: usize,
     device: Device,

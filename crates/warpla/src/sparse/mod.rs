@@ -21,6 +21,7 @@ use csr::Csr;
 pub(crate) use pattern::Pattern;
 pub(crate) use permute::Permutation;
 use plain::Plain;
+pub(crate) use properties::HERMITIAN_ROUNDINGS;
 pub use properties::Properties;
 pub(crate) use storage::Storage;
 use storage::either_form;

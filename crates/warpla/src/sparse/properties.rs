@@ -10,7 +10,7 @@ use crate::{Array, Error, Result, Scalar, cpu};
 static KERNELS: Source = source!("properties.cu", HEADER);
 
 /// Mirrored entries may differ by this many roundings, as assembly leaves them.
-const HERMITIAN_ROUNDINGS: f64 = 16.0;
+pub(crate) const HERMITIAN_ROUNDINGS: f64 = 16.0;
 
 /// Flaws that the inspection reports. These mirror `properties.cu`.
 const UNSYMMETRIC_PATTERN: u32 = 1;

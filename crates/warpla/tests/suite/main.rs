@@ -17,6 +17,7 @@ mod large;
 mod matrices;
 mod model_files;
 mod products;
+mod ranks;
 mod solvers;
 mod spectral_analyses;
 mod transforms;

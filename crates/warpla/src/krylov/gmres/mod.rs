@@ -11,9 +11,10 @@ use super::progress::{self, Progress};
 use super::{Recurrence, System};
 use crate::cpu::{self, TASK};
 use crate::cuda::{BLOCK, Gpu, Grid, Source, source};
+use crate::group::Group;
 use crate::primitives::{Sum, add_up, dot_of_slices, squared_norm_of_slice, vector};
 use crate::scalar::Math;
-use crate::{Array, Result, Scalar, View, ViewMut};
+use crate::{Array, Device, Result, Scalar, View, ViewMut};
 
 static KERNELS: Source = source!("gmres.cu", progress::HEADER);
 
@@ -36,8 +37,8 @@ pub(super) struct Gmres<T: Scalar> {
 }
 
 impl<T: Scalar> Recurrence<T> for Gmres<T> {
-    fn start(&mut self, _: &System<T>, residual: View<T>) -> Result<()> {
-        let norm = vector::norm(residual)?;
+    fn start(&mut self, system: &System<T>, residual: View<T>) -> Result<()> {
+        let norm = system.group.norm(residual)?;
         vector::scale(residual, 1.0 / norm, self.basis.view_mut().part(0..self.size))?;
         self.least_squares.start(norm)?;
         self.arnoldi.view_mut().copy_from([Arnoldi::new::<T>()][..].into())
@@ -50,11 +51,12 @@ impl<T: Scalar> Recurrence<T> for Gmres<T> {
         let v = known.view().part(j * n..(j + 1) * n);
         system.preconditioner.apply(v, z.view_mut())?; // z = M⁻¹ v
         system.matrix.apply(z.view(), rest.part(0..n))?; // w = A z
-        match system.device.gpu() {
-            Some(gpu) => self.orthonormalise_on_gpu(gpu, j, progress)?,
-            None => self.orthonormalise_on_cpu(j, &mut progress.host_mut()[0]),
+        if let Some(gpu) = system.device.gpu().filter(|_| system.group.is_alone()) {
+            return self.orthonormalise_on_gpu(gpu, j, progress);
         }
-        Ok(())
+        let mut on_host = progress.get(0)?;
+        self.orthonormalise_by_host(&system.group, j, &mut on_host)?;
+        progress.view_mut().copy_from([on_host][..].into())
     }
 
     fn correction(&mut self, steps: usize, mut d: ViewMut<T>) -> Result<()> {
@@ -78,14 +80,15 @@ impl<T: Scalar> Recurrence<T> for Gmres<T> {
 impl<T: Scalar> Gmres<T> {
     pub fn new(system: &System<T>, restart: usize) -> Result<Self> {
         let System { size, device, .. } = *system;
-        let restart = restart.min(size).max(1);
+        let restart = restart.min(system.group.all_rows(size)).max(1);
+        let of_scalars = if system.group.is_alone() { device } else { Device::CPU };
         Ok(Self {
             size,
             restart,
             basis: Array::unfilled(device, size * (restart + 1))?,
             directions: Array::unfilled(device, size * restart)?,
             components: Array::zeros(device, restart)?,
-            least_squares: LeastSquares::new(device, restart)?,
+            least_squares: LeastSquares::new(of_scalars, restart)?,
             arnoldi: Array::zeros(device, 1)?,
             dots: Sum::several(device, restart)?,
             squared_norm: Sum::new(device)?,
@@ -130,26 +133,86 @@ impl<T: Scalar> Gmres<T> {
         gpu.launch(&KERNELS, "normalise", grid, (n, &*arnoldi, w))
     }
 
-    fn orthonormalise_on_cpu(&mut self, j: usize, progress: &mut Progress) {
-        let (known, rest) = self.basis.host_mut().split_at_mut((j + 1) * self.size);
-        let (w, arnoldi) = (&mut rest[..self.size], &mut self.arnoldi.host_mut()[0]);
+    /// Among ranks the host decides even for a GPU, whose roundings could make it decide otherwise.
+    fn orthonormalise_by_host(
+        &mut self,
+        group: &Group,
+        j: usize,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let mut arnoldi = self.arnoldi.get(0)?;
         while arnoldi.is_working_on(j) && progress.proceed_if(true) {
-            let components = project_on_cpu(known, w);
-            let squared_norm = subtract_on_cpu(known, &components, w);
-            self.least_squares.finish_round(&components, squared_norm.sqrt(), arnoldi, progress);
+            let components = group.totals(self.project(j)?)?;
+            let norm = group.total(self.subtract(&components)?)?.sqrt();
+            self.least_squares.finish_round(&components, norm, &mut arnoldi, progress);
+            self.arnoldi.view_mut().copy_from([arnoldi][..].into())?;
         }
-        let factor = arnoldi.inverse_norm;
+        let w = self.basis.view_mut().part((j + 1) * self.size..(j + 2) * self.size);
+        if let Some(gpu) = w.device().gpu() {
+            return gpu.launch(
+                &KERNELS,
+                "normalise",
+                Grid::Resident(self.size),
+                (self.size as u64, &self.arnoldi, w),
+            );
+        }
         cpu::for_each(
-            w.chunks_mut(TASK),
+            w.host().chunks_mut(TASK),
             #[inline(always)]
-            |w| w.iter_mut().for_each(|w| *w = w.scaled(factor)),
+            |w| w.iter_mut().for_each(|w| *w = w.scaled(arnoldi.inverse_norm)),
         );
+        Ok(())
+    }
+
+    /// The new vector's components along the first j + 1, as far as this rank's rows go.
+    fn project(&mut self, j: usize) -> Result<Vec<T::Wide>> {
+        let Self { size, basis, components, arnoldi, dots, .. } = self;
+        let mut rest = basis.view();
+        let (known, w, count) =
+            (rest.split_off((j + 1) * *size), rest.split_off(*size), j as u32 + 1);
+        let Some(gpu) = w.device().gpu() else {
+            return Ok(project_on_cpu(known.host(), j + 1, w.host()));
+        };
+        gpu.launch(
+            &KERNELS,
+            "project",
+            Grid::Resident(*size),
+            (*size as u64, count, &*arnoldi, known, w, &mut *dots),
+        )?;
+        gpu.launch(
+            &KERNELS,
+            "collect",
+            Grid::Threads((j + 1) * BLOCK),
+            (count, &*arnoldi, dots, &mut *components),
+        )?;
+        components.view().part(0..j + 1).to_vec()
+    }
+
+    /// Takes these components off the new vector, and gives its squared norm on this rank.
+    fn subtract(&mut self, along: &[T::Wide]) -> Result<f64> {
+        let Self { size, basis, components, arnoldi, squared_norm, .. } = self;
+        let (known, rest) = basis.view_mut().split_at(along.len() * *size);
+        let (known, w) = (known.view(), rest.part(0..*size));
+        let Some(gpu) = w.device().gpu() else {
+            return Ok(subtract_on_cpu(known.host(), along, w.host()));
+        };
+        components.view_mut().part(0..along.len()).copy_from(along.into())?;
+        let arguments = (
+            *size as u64,
+            along.len() as u32,
+            &*arnoldi,
+            known,
+            &*components,
+            w,
+            &mut *squared_norm,
+        );
+        gpu.launch(&KERNELS, "subtract", Grid::Resident(*size), arguments)?;
+        squared_norm.replace(0.0)
     }
 }
 
 /// Vᴴ w
-fn project_on_cpu<T: Scalar>(basis: &[T], w: &[T]) -> Vec<T::Wide> {
-    let count = basis.len() / w.len();
+fn project_on_cpu<T: Scalar>(basis: &[T], count: usize, w: &[T]) -> Vec<T::Wide> {
     let of_tasks = cpu::map(
         cpu::ranges(0..w.len(), TASK),
         #[inline(always)]

@@ -35,13 +35,13 @@ named!(Precision, "precision", { Auto => "auto", Full => "full", Single => "sing
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IluOptions {
     pub(super) levels: usize,
-    pub(super) block_size: usize,
+    pub(crate) block_size: usize,
     /// For ILUT.
     pub(super) threshold: Option<Threshold>,
     pub(super) ordering: Ordering,
     pub(super) subdomains: Option<usize>,
-    pub(super) overlap: usize,
-    pub(super) symmetric: Option<bool>,
+    pub(crate) overlap: usize,
+    pub(crate) symmetric: Option<bool>,
     pub(super) precision: Precision,
     pub(super) safeguards: bool,
     pub(crate) memory_budget: Option<usize>,
@@ -166,6 +166,15 @@ impl IluOptions {
         let mut threshold = self.threshold.unwrap_or(Threshold::DEFAULT);
         change(&mut threshold);
         Self { threshold: Some(threshold), ..self }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        if self.threshold.is_some() { "ilut" } else { "ilu" }
+    }
+
+    /// Without an overlap that only other ranks could give.
+    pub(crate) fn on_one_rank(self) -> Self {
+        Self { overlap: if self.subdomains.is_some() { self.overlap } else { 0 }, ..self }
     }
 
     pub(super) fn check(&self, rows: usize, properties: Properties) -> Result<()> {

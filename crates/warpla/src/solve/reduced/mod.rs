@@ -54,6 +54,7 @@ pub(super) fn system<T: Scalar>(
     let (preconditioner, size) = (Arc::new(parts.black_pivots.clone()), a.rows() - reds);
     let schur = Arc::new(Schur { whole: whole.storage_at_hand(a)?.into_operator(), order, parts });
     let system = System {
+        group: Default::default(),
         matrix: schur.clone(),
         preconditioner,
         size,

@@ -95,7 +95,14 @@ impl<'a> Systems<'a> {
         let border = if direction == Direction::Backward { [ones, start] } else { [start, ones] };
         let bordered = Arc::new(Bordered::new(generator, &*preconditioner, border)?);
         let matrix = bordered.clone();
-        let system = krylov::System { matrix, preconditioner, size, device, reduction: None };
+        let system = krylov::System {
+            matrix,
+            preconditioner,
+            size,
+            device,
+            reduction: None,
+            group: Default::default(),
+        };
         let stepper = Stepper::new(system, rung.method, RESTART)?;
         Ok(System { stepper, bordered, rung, systems: self, has_converged: true, idle_rounds: 0 })
     }
