@@ -138,7 +138,8 @@ pub fn run(flags: &Flags, choice: DeviceChoice) -> Result<Output> {
     }
     if !is_sbox && flags.radix.is_none() && most >> MOST_GUESSED_BITS > 0 {
         return refuse(format!(
-            "the values go up to {most}: pass --output-bits for an S-box, or --batch for a function on each line"
+            "the values go up to {most}: pass --output-bits for an S-box, or --batch \
+             for a function on each line"
         ));
     }
     match is_sbox || flags.radix.is_none() && most > 1 {
@@ -150,7 +151,8 @@ pub fn run(flags: &Flags, choice: DeviceChoice) -> Result<Output> {
 fn of_sbox(flags: &Flags, file: &FunctionFile, most: i64, choice: DeviceChoice) -> Result<Output> {
     if flags.best_polarity || flags.autocorrelation.is_some() {
         return refuse(
-            "--best-polarity and --autocorrelation are not for S-boxes: for a function with more than two values, pass --radix",
+            "--best-polarity and --autocorrelation are not for S-boxes: for a function with \
+             more than two values, pass --radix",
         );
     }
     let ((rows, len), is_pla) = (file.table.shape(), file.format == FunctionFormat::Pla);

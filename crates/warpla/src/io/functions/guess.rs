@@ -74,7 +74,8 @@ pub(super) fn format<'a>(
         all.clone().all(|word| word.strip_prefix("0b").is_some_and(|bits| has_only(bits, 2)));
     if has_0b && is_alone {
         return Err(
-            "a binary number does not say which end comes first: write the digits without 0b, or hexadecimal with 0x",
+            "a binary number does not say which end comes first: write the digits without 0b, \
+             or hexadecimal with 0x",
         );
     }
     // A long string may be wrapped or grouped, with a shorter piece at its end.
@@ -92,7 +93,8 @@ pub(super) fn format<'a>(
 
     if !options.is_batch && has_input_columns(lines.clone()) {
         return Err(
-            "this looks like a table with inputs, or like decimal commas: keep only the values, or else name the format, list",
+            "this looks like a table with inputs, or like decimal commas: keep only the values, \
+             or else name the format, list",
         );
     }
     if !options.is_batch && lines.clone().any(|(_, line)| line.starts_with("[[")) {

@@ -6,6 +6,7 @@ mod text;
 mod words;
 mod write;
 
+use std::convert::identity;
 use std::io::Read;
 use std::path::Path;
 
@@ -15,7 +16,7 @@ use super::input::Input;
 use super::npy;
 use crate::named::named;
 use crate::spectral::Table;
-use crate::{Array, Result};
+use crate::{Complex32, Complex64, Result};
 
 /// How a file holds its functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,20 +175,24 @@ fn read_npy(input: &mut Input) -> Result<FunctionFile> {
     macro_rules! table {
         ($($stored:ty => $convert:expr),+) => {
             match () {
-                $(_ if header.holds::<$stored>() => Table::new(Array::from(header.read_all::<$stored, _>(input, $convert)?), len),)+
+                $(_ if header.holds::<$stored>() => {
+                    Table::new(header.read_all::<$stored, _>(input, $convert)?.into(), len)
+                })+
                 _ if header.holds::<u64>() => {
-                    let values = header.read_all::<u64, _>(input, |x| i64::try_from(x).ok())?;
-                    let values: Option<Vec<_>> = values.into_iter().collect();
-                    Table::new(values.ok_or_else(|| input.invalid(None, "a value is beyond int64"))?.into(), len)
+                    let values = header.read_all(input, u64::cast_signed)?;
+                    if values.iter().any(|&value| value < 0) {
+                        return Err(input.invalid(None, "a value is beyond int64"));
+                    }
+                    Table::new(values.into(), len)
                 }
                 _ => return Err(header.unsupported(input)),
             }
         };
     }
     let table = table!(
-        bool => u8::from, u8 => u8::from, i8 => i8::from, i16 => i32::from, u16 => i32::from, i32 => i32::from,
-        u32 => i64::from, i64 => i64::from, f32 => f32::from, f64 => f64::from,
-        crate::Complex32 => |z| z, crate::Complex64 => |z| z
+        bool => u8::from, u8 => identity, i8 => identity, i16 => i32::from, u16 => i32::from,
+        i32 => identity, u32 => i64::from, i64 => identity, f32 => identity, f64 => identity,
+        Complex32 => identity, Complex64 => identity
     );
     Ok(FunctionFile::new(table, shape, FunctionFormat::Npy))
 }

@@ -30,7 +30,7 @@ const PER_ENTRY: f64 = 1000.0;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BestPolarity {
-    /// The first with the fewest terms, as [`Transform::polarity`](crate::spectral::Transform::polarity) takes it.
+    /// The first with the fewest terms: a c for each variable, as a transform takes it.
     pub polarity: Vec<u8>,
     /// Its coefficients that are not zero.
     pub nonzero: u32,
@@ -185,7 +185,8 @@ pub(super) fn search(
     let each = ((rows.len() / radix) as f64).powi(variables as i32);
     require!(
         each <= MOST_IN_ALL && len <= 1 << 30,
-        "the search through all polarities of {variables} variables needs {each:.1e} coefficients, which is out of reach"
+        "the search through all polarities of {variables} variables needs {each:.1e} coefficients, \
+         which is out of reach"
     );
     let device = choice.resolve(f.device(), (each * f.count() as f64 / PER_ENTRY) as usize)?;
     let digits: Vec<u8> = f.on(Device::CPU, |f| {

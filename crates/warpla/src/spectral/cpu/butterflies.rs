@@ -100,7 +100,10 @@ fn fourier<R: Value + Num, const P: usize>(parts: &mut [R], stride: usize, sign:
                             odd = odd + (x[j] - x[P - j]) * Lanes::splat(sines[j * $k % P]);
                         }
                         let turned = odd.turned(signs);
-                        [y[$k % P], y[(2 * P - $k) % P]] = if 2 * $k % P == 0 { [even; 2] } else { [even + turned, even - turned] };
+                        [y[$k % P], y[(2 * P - $k) % P]] = match 2 * $k % P {
+                            0 => [even; 2],
+                            _ => [even + turned, even - turned],
+                        };
                     }
                 )+};
             }
@@ -133,7 +136,9 @@ fn packed_sum<const P: usize>(factors: &[u8], x: [Lanes<u32>; P], is_field: bool
 pub(super) fn packed(words: &mut [u32], stride: usize, matrix: &Modular) {
     macro_rules! by {
         ($entries:expr, $radix:literal, $is_field:literal, $($row:literal)+) => {
-            sweep(words, stride, #[inline(always)] |x| [$(packed_sum::<$radix>(&$entries[$row * $radix..], x, $is_field)),+])
+            sweep(words, stride, #[inline(always)] |x| {
+                [$(packed_sum::<$radix>(&$entries[$row * $radix..], x, $is_field)),+]
+            })
         };
     }
     match (matrix.radix, matrix.is_gf4) {

@@ -90,7 +90,9 @@ pub(super) fn enter(job: &Job, values: &[u8], kind: ValueType, words: &mut [u8])
     let is_allowed = |range: [i64; 2]| {
         with_value!(kind.part(), real T => {
             let range = range.map(Number::convert::<T>);
-            with_simd(#[inline(always)] || cast_slice(values).iter().fold(true, |all, &x| all & is_within(x, range)))
+            with_simd(#[inline(always)] || {
+                cast_slice(values).iter().fold(true, |all, &x| all & is_within(x, range))
+            })
         })
     };
     if !job.range_for(kind).is_none_or(is_allowed) {

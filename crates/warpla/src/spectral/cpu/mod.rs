@@ -263,8 +263,12 @@ pub(super) fn run(job: &Job, f: Functions, out: Target) -> Result<Outcome> {
         }
         ref rule => {
             with_value!(job.work.part(), R in [I32 I64 F32 F64] => match job.work.is_pair() {
-                true => with!([R; 2], 0, |words, stride| butterflies::numbers(words.as_flattened_mut(), 2 * stride, rule, job.radix)),
-                false => with!(R, 0, |words, stride| butterflies::numbers(words, stride, rule, job.radix)),
+                true => with!([R; 2], 0, |words, stride| {
+                butterflies::numbers(words.as_flattened_mut(), 2 * stride, rule, job.radix)
+            }),
+                false => with!(R, 0, |words, stride| {
+                butterflies::numbers(words, stride, rule, job.radix)
+            }),
             })
         }
     }

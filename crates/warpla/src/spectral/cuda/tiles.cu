@@ -173,7 +173,7 @@ template <typename Rule, typename Reader, typename Writer, typename Shape, bool 
 };
 
 template <typename Rule, typename Reader, typename Writer, typename Shape, bool EDGE>
-__global__ void __launch_bounds__(Shape::THREADS) transform_tiles(const Pass pass) {
+__global__ __launch_bounds__(Shape::THREADS) void transform_tiles(const Pass pass) {
   constexpr u32 RUN = Shape::RUN, ROWS = power(Rule::RADIX, Shape::DIGITS);
   const u32 tile = Reader::tile_of(pass, pass.first_tile + blockIdx.x);
   const u32 abreast = RUN == 1 ? 1 : pass.inner / RUN, outer = tile / abreast;

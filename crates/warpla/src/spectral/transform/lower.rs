@@ -3,7 +3,7 @@
 use super::Transform;
 use crate::spectral::job::{Entry, Exit, Job, MOST_BITS_PER_PASS, Turns};
 use crate::spectral::rule::{Modular, Rule};
-use crate::spectral::{Engine, Functions, Kind, Norm, Sign, ValueType};
+use crate::spectral::{Engine, Functions, Kind, Norm, Order, Sign, ValueType};
 use crate::{Device, Error, Result};
 
 /// What is known of integer input.
@@ -67,7 +67,8 @@ impl Transform {
 
         // Narrow integers make a GPU faster even if floats are wanted in the end.
         let is_exact_rule = self.kind == Kind::WalshHadamard || self.radix == 4;
-        let is_narrow = self.takes_roots() || f.kind.size() == 1;
+        // A reordered copy of wide input would leave no scratch memory for them.
+        let is_narrow = f.kind.size() == 1 || self.takes_roots() && self.order == Order::Natural;
         let gains =
             is_exact_rule && is_narrow && f.device() != Device::CPU && !self.gives_exponents();
         if !(divides || !job.work.is_float() || job.on_tensor_cores || gains) {
@@ -105,7 +106,8 @@ impl Transform {
                 return Err(Error::Overflow(message));
             }
             return Err(Error::Overflow(format!(
-                "with values up to {largest} and a length of {len}, the transform could overflow {kind}: use {advice}"
+                "with values up to {largest} and a length of {len}, the transform could overflow \
+                 {kind}: use {advice}"
             )));
         };
         job.kept = kind.paired_if(is_pair);

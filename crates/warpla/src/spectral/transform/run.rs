@@ -16,7 +16,8 @@ impl Transform {
             require!(
                 polarity.len() == variables as usize
                     && polarity.iter().all(|&c| usize::from(c) < self.radix),
-                "the polarity must be {variables} values from 0 to {}, one for each variable, not {polarity:?}",
+                "the polarity must be {variables} values from 0 to {}, one for each variable, \
+                 not {polarity:?}",
                 self.radix - 1
             );
         }
