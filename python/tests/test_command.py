@@ -19,7 +19,8 @@ COMMAND = [sys.executable, "-m", "warpla"]
 
 def run(*arguments, **environment):
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    environment = os.environ | environment
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
 
 
 def report(*arguments, status=0, **environment):

@@ -89,7 +89,7 @@ impl Expansion {
         let note = match self.kind {
             Kind::GfReedMuller if radix == 4 => "  (in GF(4))".into(),
             _ if self.kind.is_modular() => format!("  (mod {radix})"),
-            _ if radix > 2 => format!("  (w = exp(2πi/{radix}))"),
+            _ if radix > 2 => format!("  (w = exp(2*pi*i/{radix}))"),
             _ => String::new(),
         };
         format!("{left} = {}{note}", if sum.is_empty() { "0" } else { sum })
