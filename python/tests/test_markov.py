@@ -1,5 +1,7 @@
 """Markov chains from Python, against dense linear algebra."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -189,3 +191,16 @@ def test_pytorch_in_and_out(torch_on):
     found = chain.transient([1]).distribution
     assert chain.device == str(found.device) == device
     assert_allclose(found[0].cpu(), scipy.linalg.expm(generator(rates)).mean(axis=0), atol=1e-12)
+
+
+def test_a_front_that_travels_far_leaves_nothing_behind():
+    """The CPU skips rows that are zero, which here lie both ahead of the front and behind it."""
+    n, steps, jump = 40_000, 45, 1500
+    sources = np.tile(np.arange(n), 2)
+    targets = (sources + np.repeat([jump, jump + 1], n)) % n
+    p = sp.csr_array((np.full(2 * n, 0.5), (sources, targets)), shape=(n, n))
+    expected = np.zeros(n)
+    for k in range(steps + 1):
+        expected[(steps * jump + k) % n] = math.comb(steps, k) / 2**steps
+    chain = markov.Chain(p, kind="dtmc", device="cpu")
+    np.testing.assert_allclose(chain.transient(steps).distribution, expected, rtol=1e-12, atol=0)

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use warpla::io::{Content, FunctionFile, FunctionFormat, check_table_path, write_table};
 use warpla::spectral::{Analysis, Kind, SBox, Table, ValueType};
-use warpla::{Device, DeviceChoice, Error, Result};
+use warpla::{DeviceChoice, Error, Result};
 
 use super::{FileFlags, LISTED, name_of};
 use crate::output::{Output, count};
@@ -228,7 +228,7 @@ fn of_functions(flags: &Flags, file: &FunctionFile, choice: DeviceChoice) -> Res
     let analysis = Analysis::new(&file.table, radix).device(choice);
     let answers = answers(flags, analysis, &file.table)?;
     let mut output = flags.input.report(file, rows, len.ilog(radix));
-    output.extend(json!({"radix": radix, "device": choice.resolve(Device::CPU, 0)?.to_string()}));
+    output.json["radix"] = radix.into();
     let polarity = if flags.best_polarity {
         format!(", polarity of {}", flags.transform)
     } else {

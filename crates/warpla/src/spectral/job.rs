@@ -83,6 +83,11 @@ impl Job {
         }
     }
 
+    /// Whether its values go sixteen to a word.
+    pub fn is_packed(&self) -> bool {
+        matches!(self.rule, Rule::Modular(_)) && matches!(self.radix, 2 | 4)
+    }
+
     /// The range that an input of this type must be checked for, if any.
     pub fn range_for(&self, input: ValueType) -> Option<[i64; 2]> {
         let [least, most] = match self.entry {

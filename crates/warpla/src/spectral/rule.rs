@@ -79,11 +79,6 @@ impl Modular {
     pub fn add(&self, a: usize, b: usize) -> usize {
         if self.is_gf4 { a ^ b } else { (a + b) % self.radix }
     }
-
-    /// Whether values fit two bits, and go sixteen to a word.
-    pub fn is_packed(&self) -> bool {
-        matches!(self.radix, 2 | 4)
-    }
 }
 
 /// Whether there are polynomials in this radix.

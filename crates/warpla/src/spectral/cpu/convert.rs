@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::cpu::with_simd;
 use crate::spectral::job::{Entry, Exit, Job, Outcome, root_tolerance};
-use crate::spectral::rule::{Rule, root_of_unity};
+use crate::spectral::rule::root_of_unity;
 use crate::spectral::survey::is_within;
 use crate::spectral::values::sealed::Number;
 use crate::spectral::values::with_value;
@@ -12,10 +12,6 @@ use crate::spectral::{Value, ValueType};
 
 /// Values that are converted to digits at a time.
 const PIECE: usize = 1024;
-
-fn is_packed(job: &Job) -> bool {
-    matches!(&job.rule, Rule::Modular(matrix) if matrix.is_packed())
-}
 
 #[inline(always)]
 fn map<A: Value, B: Value>(from: &[u8], to: &mut [u8], change: impl Fn(A) -> B) {
@@ -98,11 +94,11 @@ pub(super) fn enter(job: &Job, values: &[u8], kind: ValueType, words: &mut [u8])
     if !job.range_for(kind).is_none_or(is_allowed) {
         return false;
     }
-    if !is_packed(job) && !matches!(job.entry, Entry::Roots { .. }) {
+    if !job.is_packed() && !matches!(job.entry, Entry::Roots { .. }) {
         convert(values, kind, words, job.work);
         return true;
     }
-    let word_bytes = if is_packed(job) { PIECE / 4 } else { PIECE * job.work.size() };
+    let word_bytes = if job.is_packed() { PIECE / 4 } else { PIECE * job.work.size() };
     let mut buffer = [0; PIECE];
     for (values, words) in values.chunks(PIECE * kind.size()).zip(words.chunks_mut(word_bytes)) {
         let digits = match kind.size() {
@@ -147,10 +143,10 @@ pub(super) fn leave(
 ) -> Outcome {
     let mut is_fine = true;
     match exit {
-        _ if is_packed(job) && kind == ValueType::U8 => {
+        _ if job.is_packed() && kind == ValueType::U8 => {
             unpack(cast_slice(words), exit == Exit::Negated, to)
         }
-        Exit::Scaled(1.0) if is_packed(job) || kind == job.work => to.copy_from_slice(words),
+        Exit::Scaled(1.0) if job.is_packed() || kind == job.work => to.copy_from_slice(words),
         Exit::Scaled(scale) => {
             with_value!(kind.part(), T in [F32 F64] => map(words, to, |x: T| x * scale as T))
         }

@@ -83,6 +83,11 @@ impl<W: Pod + Send + Sync> Engine<'_, W> {
         (bytes / size_of::<W>()).ilog(self.job.radix)
     }
 
+    /// The lowest digits, whose rows would be too short.
+    fn transposed_digits(&self) -> u32 {
+        (LEAST_ROW - 1).ilog(self.job.radix) + 1
+    }
+
     /// Of the shortest row that fills the lanes. Residues need none.
     fn least_digits(&self) -> u32 {
         if size_of::<W>() == 1 { 0 } else { (lanes::LANES - 1).ilog(self.job.radix) + 1 }
@@ -113,7 +118,7 @@ impl<W: Pod + Send + Sync> Engine<'_, W> {
 
     /// The variables whose rows are too short are done in a transposed copy.
     fn transform_block(&self, block: &mut [W], variables: u32, spare: &mut [W]) {
-        let digits = (LEAST_ROW - 1).ilog(self.job.radix) + 1;
+        let digits = self.transposed_digits();
         let (width, spare) = (self.job.radix.pow(digits), &mut spare[..block.len()]);
         let (height, low) = (block.len() / width, variables.min(self.in_word + digits));
         butterflies::transpose(block, spare, width);
@@ -152,7 +157,7 @@ impl<W: Pod + Send + Sync> Engine<'_, W> {
     fn first_pass(&self, f: Functions, to: Parted, variables: u32) -> Result<Outcome> {
         let (job, per_word) = (self.job, self.job.radix.pow(self.in_word));
         let words = f.total().div_ceil(per_word);
-        let least = (LEAST_ROW - 1).ilog(job.radix) + 1;
+        let least = self.transposed_digits();
         let block_digits = self
             .digits_within(BLOCK_BYTES)
             .min(words.ilog(job.radix) + 1)
@@ -253,7 +258,7 @@ pub(super) fn run(job: &Job, f: Functions, out: Target) -> Result<Outcome> {
         };
     }
     match job.rule {
-        Rule::Modular(ref matrix) if matrix.is_packed() => {
+        Rule::Modular(ref matrix) if job.is_packed() => {
             with!(u32, 16usize.ilog(job.radix), |words, stride| butterflies::packed(
                 words, stride, matrix
             ))

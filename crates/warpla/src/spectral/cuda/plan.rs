@@ -6,7 +6,6 @@
 use crate::cuda::WARP;
 use crate::spectral::ValueType;
 use crate::spectral::job::{Entry, Job};
-use crate::spectral::rule::Rule;
 
 /// The most words and bytes of a tile. Several usual ones share a multiprocessor.
 const USUAL: Limit = Limit { words: 4096, bytes: 64 << 10 };
@@ -156,9 +155,8 @@ impl Planner<'_> {
 }
 
 pub(super) fn plan(job: &Job, shared_bytes: usize) -> Vec<Step> {
-    let is_packed = matches!(&job.rule, Rule::Modular(matrix) if matrix.is_packed());
-    let planner =
-        Planner { job, shared_bytes, words: if is_packed { Words::Packed } else { Words::Plain } };
+    let words = if job.is_packed() { Words::Packed } else { Words::Plain };
+    let planner = Planner { job, shared_bytes, words };
     let choices: &[&[usize]] = if job.may_be_small { &[&[4, 2], &[2]] } else { &[&[]] };
     let limits = [USUAL, LARGE];
     let plans = limits.iter().flat_map(|&limit| choices.iter().map(move |lanes| (limit, lanes)));
