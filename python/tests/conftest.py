@@ -7,6 +7,7 @@ required.
 import ctypes
 import importlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,9 @@ import scipy.sparse as sp
 ROOT = Path(__file__).parents[2]
 REAL_GPU = "WARPLA_TEST_GPU" in os.environ
 SHIM = None
+
+# A background job inherits an ignored Ctrl-C, for which the tests of interrupts would wait forever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if not REAL_GPU and sys.platform == "linux":
     build = [ROOT / "crates/warpla/tests/shim/build", ROOT / "target/tmp"]

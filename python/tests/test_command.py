@@ -29,6 +29,10 @@ def report(*arguments, status=0, **environment):
     return json.loads(finished.stdout)
 
 
+def test_a_usage_error_is_json_too():
+    assert "--no-such-flag" in report("solve", "--no-such-flag", status=2)["error"]
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch, system):
     monkeypatch.chdir(tmp_path)
@@ -96,12 +100,12 @@ def test_failed_numerics_exit_with_1_and_write_nothing(files):
     ("arguments", "message"),
     [
         ("solve missing.mtx", "missing.mtx"),
-        ("solve b.npy", "Matrix Market"),
+        ("solve b.npy", "must be square"),
         ("solve a.mtx --rhs a.mtx", "expected a vector"),
         ("solve a.mtx --rhs cut.npy", "cut off"),
         ("solve a.mtx --rhs damaged.npy.gz", "file is damaged"),
         ("solve gallery:poisson1d:7 --rhs b.npy", "200 elements"),
-        ("solve a.mtx -o x.txt", ".npy"),
+        ("solve a.mtx -o x.doc", ".npy"),
         ("solve a.mtx -o missing/x.npy", "missing/x.npy"),
         ("solve a.mtx --rtol -1", "rtol"),
         ("solve a.mtx --method lsqr", "choose from"),

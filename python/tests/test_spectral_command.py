@@ -92,7 +92,7 @@ def test_a_pla_file_lends_its_names(folder):
     found = report("transform", "reed-muller", "adder.pla", "--expression")["expressions"]
     assert found == ["sum = b + a  (mod 2)", "carry = a*b  (mod 2)"]
     result = report("analyze", "adder.pla", "--best-polarity")
-    assert (result["bent"], result["balanced"], result["best_polarity_terms"]) == (
+    assert (result["bent"], result["balanced"], result["best_polarity_nonzero"]) == (
         [False, True],
         [True, False],
         [2, 1],
@@ -110,7 +110,7 @@ def test_a_function_and_an_sbox_are_analyzed(folder):
     result = report("analyze", "present.txt", "--lat", "lat.csv")
     assert [
         result[key]
-        for key in ("nonlinearity", "differential_uniformity", "min_degree", "max_degree")
+        for key in ("nonlinearity", "differential_uniformity", "minimum_degree", "algebraic_degree")
     ] == [4, 4, 2, 3]
     assert_array_equal(np.loadtxt("lat.csv", delimiter=","), spectral.lat(PRESENT, output_bits=4))
 

@@ -21,8 +21,9 @@ from warpla._errors import (
     SingularMatrixError,
     ZeroPivotError,
 )
+from warpla._files import read_matrix, read_system, read_vector, write_matrix
 from warpla._ilu import ILU, Factors, ILUSummary, ilu, ilut
-from warpla._matrix import SparseMatrix, gallery, read_matrix, write_matrix
+from warpla._matrix import SparseMatrix, gallery
 from warpla._preconditioners import Jacobi, jacobi
 from warpla._results import Attempt, SolveResult
 from warpla._solve import Solver, solve
@@ -56,6 +57,8 @@ __all__ = [
     "jacobi",
     "markov",
     "read_matrix",
+    "read_system",
+    "read_vector",
     "release_memory",
     "scipy",
     "solve",

@@ -28,7 +28,7 @@ def devices() -> list[DeviceInfo]:
     ]
 
 
-def release_memory(device: str = "cuda") -> None:
+def release_memory(device: str = "auto") -> None:
     """Hand back the freed GPU memory that warpla keeps for reuse, for other libraries to have."""
     _core.release_memory(str(device))
 

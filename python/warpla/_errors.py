@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import contextlib
 import errno
 import os
 from typing import TYPE_CHECKING, Any
@@ -82,6 +84,17 @@ class ConvergenceError(Error, np.linalg.LinAlgError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.result)
+
+
+def remote_error(message: str) -> BaseException:
+    """For another rank's exception, whose message holds "on rank N: Class: text"."""
+    place, _, rest = message[max(message.find("on rank"), 0) :].partition(": ")
+    name, _, text = rest.partition(": ")
+    kind = globals().get(name) or getattr(builtins, name, None)
+    if isinstance(kind, type) and issubclass(kind, BaseException):
+        with contextlib.suppress(TypeError):
+            return kind(f"{place}: {text}")
+    return Error(f"{place}: {rest}" if rest else message)
 
 
 def file_error(code: int | None, message: str, path: str) -> FileError:

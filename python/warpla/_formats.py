@@ -11,6 +11,7 @@ import numpy as np
 from warpla import _checks, _core
 from warpla._arrays import DType, is_from, refuse_gradients, scalar_type, wrap
 from warpla._errors import InputError, InputTypeError
+from warpla._ranks import Ranks, widest
 
 
 class Parts(NamedTuple):
@@ -22,8 +23,13 @@ class Parts(NamedTuple):
     inner: Any
     values: Any
 
-    def assemble(self, device: str, at_least: DType | None = None) -> _core.Matrix:
-        """Plain CSR, on the caller's own arrays where they are fit for that."""
+    def assemble(
+        self, device: str, at_least: DType | None = None, ranks: Ranks = None
+    ) -> _core.Matrix:
+        """Plain CSR, on the caller's own arrays where they are fit for that.
+
+        With ranks, it is the matrix of which these are this rank's rows.
+        """
         outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
         values = wrap(self.values, "the matrix")
         for array in outer, inner:
@@ -39,10 +45,11 @@ class Parts(NamedTuple):
         if self.format == "coo":
             types = [np.result_type(*types)] * 2
         dtype = scalar_type(values.dtype, "the matrix")
-        dtype = dtype if at_least is None else np.promote_types(dtype, at_least)
-        device = _core.choose_device(device, values.device, math.prod(values.shape))
+        dtype = widest(ranks, dtype if at_least is None else np.promote_types(dtype, at_least))
+        device = _core.choose_device(device, values.device, math.prod(values.shape), ranks)
         tensors = outer.tensor(types[0]), inner.tensor(types[1]), values.tensor(dtype)
-        return _core.Matrix(self.format, self.shape, *tensors, device)
+        rows = _core.Matrix(self.format, self.shape, *tensors, device)
+        return rows if ranks is None else rows.spread(ranks)
 
     def as_plain_csr(self, dtype: DType) -> list[_core.Tensor]:
         """The three arrays if they are CSR with int32 indices and this type, and otherwise none."""

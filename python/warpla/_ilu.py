@@ -10,8 +10,9 @@ import numpy as np
 
 from warpla import _checks, _core
 from warpla._formats import parts_of
-from warpla._matrix import SparseMatrix, native_matrix, new_values, to_scipy
+from warpla._matrix import SparseMatrix, native_matrix, new_values, ranks_in, to_scipy
 from warpla._preconditioners import Preconditioner
+from warpla._ranks import together
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,12 @@ class ILU(Preconditioner):
         return Factors(lower, upper, rows, columns, np.array(scales[0]), np.array(scales[1]))
 
     def _refactored(self, A: Any) -> _core.Preconditioner:
-        if not isinstance(A, SparseMatrix):
+        if not isinstance(A, SparseMatrix) and not self._ranks:
             parts = parts_of(A)
             tensors = parts.shape == self.shape and parts.as_plain_csr(self.dtype)
             if tensors and (native := self._native.refactored_from_csr(*tensors)):
                 return native
-        return self._native.refactored(new_values(A, self.device, self.dtype))
+        return self._native.refactored(new_values(A, self.device, self.dtype, self._ranks))
 
 
 def ilu(
@@ -116,16 +117,20 @@ def ilu(
         ordering: "natural" for the textbook factors, "rcm", "amd", or the parallel "multicolor"
             and "tiles".
         subdomains: Cuts the matrix into this many parts that are solved apart (additive Schwarz).
-        overlap: The rings of neighbours by which each subdomain grows.
+        overlap: The rings of neighbours by which each subdomain grows, or with `comm` each rank.
         symmetric: Whether to take the form that suits CG. By default, if A looks definite.
         precision: How L and U are stored: "full" or "single".
         safeguards: Whether rows are scaled and matched, and pivots shifted, where that is needed.
             `summary` reports what was done. Without them, a zero pivot is an error.
         memory_budget: The most bytes for fill and overlap. By default half of what is available.
     """
-    kind = _checks.count(levels, "levels"), _checks.count(block_size, "block_size"), None
-    common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
-    return _factor(A, device, kind, *common)
+
+    def factor() -> ILU:
+        kind = _checks.count(levels, "levels"), _checks.count(block_size, "block_size"), None
+        common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
+        return _factor(A, device, kind, *common)
+
+    return together(ranks_in(A), factor)
 
 
 def ilut(
@@ -155,14 +160,18 @@ def ilut(
 
     The other options are those of `ilu`.
     """
-    threshold = (
-        _checks.optional_count(fill, "fill"),
-        _checks.number(drop_tol, "drop_tol"),
-        _checks.flag(enhanced, "enhanced"),
-        _checks.number(compensation, "compensation"),
-    )
-    common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
-    return _factor(A, device, (0, 1, threshold), *common)
+
+    def factor() -> ILU:
+        threshold = (
+            _checks.optional_count(fill, "fill"),
+            _checks.number(drop_tol, "drop_tol"),
+            _checks.flag(enhanced, "enhanced"),
+            _checks.number(compensation, "compensation"),
+        )
+        common = ordering, subdomains, overlap, symmetric, precision, safeguards, memory_budget
+        return _factor(A, device, (0, 1, threshold), *common)
+
+    return together(ranks_in(A), factor)
 
 
 def _factor(

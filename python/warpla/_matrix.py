@@ -12,6 +12,7 @@ from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap, wrap_ve
 from warpla._errors import InputError, InputTypeError
 from warpla._formats import Parts, parts_of
 from warpla._linear import Apply, Linear, product
+from warpla._ranks import Ranks, collective, ranks_of, together, widest
 from warpla._shortcut import shortcut_for
 
 if TYPE_CHECKING:
@@ -26,18 +27,29 @@ class SparseMatrix(Linear):
 
     With `prepare=False` it stays in plain CSR, and if `a` is sorted CSR on that device it shares
     the arrays. Their values may then change between products, but not their indices.
+
+    With `comm`, an mpi4py communicator, `a` holds this rank's rows with all the columns. The ranks'
+    rows follow each other and make up a square matrix. Vectors are then each rank's own part, and
+    all ranks make the same calls.
     """
 
     #: The caller's values, if a plain matrix may share them on a GPU.
     _shared: Array | None = None
 
-    def __init__(self, a: Any, *, device: str = "auto", prepare: bool = True) -> None:
+    def __init__(
+        self, a: Any, *, device: str = "auto", prepare: bool = True, comm: Any = None
+    ) -> None:
+        ranks = ranks_of(comm) or ranks_in(a)
+        together(ranks, lambda: self._take(a, str(device), prepare, ranks))
+
+    def _take(self, a: Any, device: str, prepare: bool, ranks: Ranks) -> None:
         if isinstance(a, SparseMatrix):
-            self._adopt(native_matrix(a, device), prepare or a._is_prepared, a._data_shape)
+            native = native_matrix(a, device, ranks=ranks)
+            self._adopt(native, prepare or a._is_prepared, a._data_shape)
             self._shared = None if prepare else a._shared
         else:
             parts = a if isinstance(a, Parts) else parts_of(a)
-            self._adopt(parts.assemble(str(device)), prepare, np.shape(parts.values))
+            self._adopt(parts.assemble(device, ranks=ranks), prepare, np.shape(parts.values))
             self._shared = None if prepare else self._if_on_device(wrap(parts.values, "the matrix"))
 
     def _adopt(self, native: _core.Matrix, prepare: bool, data_shape: tuple[int, ...]) -> None:
@@ -46,7 +58,7 @@ class SparseMatrix(Linear):
         self._set_native(native.prepared() if prepare else native)
 
     def _set_native(self, native: _core.Matrix) -> None:
-        self._native = native
+        self._native, self._ranks = native, native.ranks
         self._wider: dict[DType, _core.Matrix] = {}
         self._transposes: dict[bool, tuple[SparseMatrix, _core.Matrix]] = {}
 
@@ -62,7 +74,7 @@ class SparseMatrix(Linear):
     @classmethod
     def _of(cls, native: _core.Matrix, prepare: bool = True) -> SparseMatrix:
         matrix = cls.__new__(cls)
-        matrix._adopt(native, prepare, (native.nnz,))
+        matrix._adopt(native, prepare, (native.local_nnz,))
         return matrix
 
     @classmethod
@@ -75,10 +87,13 @@ class SparseMatrix(Linear):
         shape: tuple[int, int],
         device: str = "auto",
         prepare: bool = True,
+        comm: Any = None,
     ) -> SparseMatrix:
         """From CSR arrays of any library, with SciPy's meaning."""
-        parts = Parts("csr", _checks.shape(shape), indptr, indices, data)
-        return cls(parts, device=device, prepare=prepare)
+        checked = together(ranks_of(comm), lambda: _checks.shape(shape))
+        return cls(
+            Parts("csr", checked, indptr, indices, data), device=device, prepare=prepare, comm=comm
+        )
 
     @classmethod
     def from_bsr(
@@ -90,11 +105,15 @@ class SparseMatrix(Linear):
         shape: tuple[int, int],
         device: str = "auto",
         prepare: bool = True,
+        comm: Any = None,
     ) -> SparseMatrix:
         """From BSR arrays of any library, with SciPy's meaning: `data[k]` is a dense block."""
-        parts = Parts("bsr", _checks.shape(shape), indptr, indices, data)
-        return cls(parts, device=device, prepare=prepare)
+        checked = together(ranks_of(comm), lambda: _checks.shape(shape))
+        return cls(
+            Parts("bsr", checked, indptr, indices, data), device=device, prepare=prepare, comm=comm
+        )
 
+    @collective
     def update_values(self, data: Any) -> None:
         """Replace the values and keep the pattern, which is much cheaper than a new matrix.
 
@@ -108,7 +127,8 @@ class SparseMatrix(Linear):
             raise InputError(f"data must have the shape {self._data_shape}, not {values.shape}")
         if scalar_type(values.dtype, "data").kind == "c" and self.dtype.kind != "c":
             raise InputTypeError(f"data is complex, but the matrix is {self.dtype}")
-        self._set_native(self._native.with_values(values.tensor(self.dtype)))
+        native = self._native.with_values(values.tensor(self.dtype))
+        self._set_native(native.prepared() if self._ranks and self._is_prepared else native)
         self._shared = None if self._is_prepared else self._if_on_device(values)
 
     @property
@@ -116,8 +136,13 @@ class SparseMatrix(Linear):
         return self._native.shape
 
     @property
+    def local_rows(self) -> range:
+        """This rank's rows, and so its part of each vector. Without `comm`, all rows."""
+        return range(*self._native.rows)
+
+    @property
     def nnz(self) -> int:
-        """Stored entries, zeros included."""
+        """Stored entries, zeros included, on all ranks."""
         return self._native.nnz
 
     @property
@@ -131,11 +156,11 @@ class SparseMatrix(Linear):
 
     @property
     def nbytes(self) -> int:
-        """The memory that its entries take on its device."""
+        """The memory that this rank's entries take on its device."""
         return self._native.nbytes
 
     def to_scipy(self) -> Any:
-        """A copy as a `scipy.sparse.csr_array`, with sorted rows."""
+        """A copy as a `scipy.sparse.csr_array`, with sorted rows. With `comm`, the local ones."""
         return to_scipy(self._current())
 
     def _as_type(self, dtype: DType) -> _core.Matrix:
@@ -143,7 +168,7 @@ class SparseMatrix(Linear):
             return self._current()
         if dtype in self._wider:
             return self._wider[dtype]
-        wider = host_parts(self._current()).assemble(self.device, dtype)
+        wider = host_parts(self._current()).assemble(self.device, dtype, self._ranks)
         # The caller may change the values of a plain matrix, so a copy of one is not kept.
         return self._wider.setdefault(dtype, wider.prepared()) if self._is_prepared else wider
 
@@ -158,6 +183,8 @@ class SparseMatrix(Linear):
         return self._transposed(conjugate=self.dtype.kind == "c")
 
     def _transposed(self, conjugate: bool) -> SparseMatrix:
+        if self._ranks:
+            raise InputError("a matrix with comm cannot be transposed")
         kept = self._transposes.get(conjugate)
         # The values of a plain matrix may have changed, and so may those of the copy.
         if kept and self._is_prepared and kept[0]._native is kept[1]:
@@ -178,9 +205,20 @@ class SparseMatrix(Linear):
             y = self._native.multiply_directly(shortcut, None, x, out)
             if y is not None:
                 return y
+        if self._ranks:
+            return self._spread_product(x, out, (alpha, beta))
         return self._any_product(
             x, out, (_checks.parts(alpha, "alpha"), _checks.parts(beta, "beta"))
         )
+
+    @collective
+    def _spread_product(self, x: Any, out: Any, factors: tuple[complex, complex]) -> Any:
+        if factors != (1, 0):
+            raise InputError("a matrix with comm takes no alpha or beta")
+        vector = wrap_vectors(x, "x", len(self.local_rows))
+        dtype = widest(self._ranks, np.promote_types(self.dtype, scalar_type(vector.dtype, "x")))
+        multiply = self._as_type(dtype).multiply_spread
+        return product(vector, len(self.local_rows), out, dtype, lambda _: multiply)
 
     def _any_product(self, x: Any, out: Any, factors: _core._Factors) -> Any:
         a, b = factors
@@ -212,29 +250,49 @@ class SparseMatrix(Linear):
 
     def __repr__(self) -> str:
         rows, columns = self.shape
-        return (
-            f"<SparseMatrix {rows} x {columns}, {self.nnz} {self.dtype} entries, on {self.device}>"
-        )
+        here = f"rows {self.local_rows.start}:{self.local_rows.stop} " if self._ranks else ""
+        entries = f"{self.nnz} {self.dtype} entries"
+        return f"<SparseMatrix {rows} x {columns}, {entries}, {here}on {self.device}>"
 
 
-def native_matrix(a: Any, device: Any = "auto", at_least: DType | None = None) -> _core.Matrix:
-    """Any matrix as a native one, with no more copying than its device and type demand."""
+def ranks_in(a: Any) -> Ranks:
+    """Those of a matrix that was made with `comm`."""
+    return a._ranks if isinstance(a, SparseMatrix) else None
+
+
+def native_matrix(
+    a: Any, device: Any = "auto", at_least: DType | None = None, ranks: Ranks = None
+) -> _core.Matrix:
+    """Any matrix as a native one, with no more copying than its device and type demand.
+
+    With ranks, one that has none is taken as this rank's rows.
+    """
     if not isinstance(a, SparseMatrix):
-        return parts_of(a).assemble(str(device), at_least)
-    native = a._as_type(a.dtype if at_least is None else np.promote_types(a.dtype, at_least))
+        return parts_of(a).assemble(str(device), at_least, ranks)
+    ranks = a._ranks or ranks
+    native = a._as_type(
+        widest(ranks, a.dtype if at_least is None else np.promote_types(a.dtype, at_least))
+    )
     # Its device has been chosen already, so "auto" does not weigh its size again.
-    return native.to_device(_core.choose_device(str(device), a.device, 0))
+    device = _core.choose_device(str(device), a.device, 0, ranks)
+    if a._ranks and not any(a._ranks.gather(device != a.device)):
+        return native
+    native = native.to_device(device)
+    return native.spread(ranks) if ranks and not a._ranks else native
 
 
-def new_values(a: Any, device: str, dtype: DType) -> _core.Matrix:
+def new_values(a: Any, device: str, dtype: DType, ranks: Ranks) -> _core.Matrix:
     """A matrix that is to replace one of this type on this device."""
-    native = native_matrix(a, device, dtype)
+    if ranks_in(a) and not ranks:
+        raise InputError("the new matrix has a comm, but the old one has none")
+    native = native_matrix(a, device, dtype, ranks)
     if native.dtype != dtype:
         raise InputTypeError(f"the new matrix needs {native.dtype}, but the old one is {dtype}")
     return native
 
 
 def host_parts(native: _core.Matrix) -> Parts:
+    native = native.local_part() if native.ranks else native
     offsets = np.empty(native.shape[0] + 1, np.int64)
     columns, values = np.empty(native.nnz, np.int32), np.empty(native.nnz, native.dtype)
     native.export_csr(host_tensor(offsets), host_tensor(columns), host_tensor(values))
@@ -249,33 +307,20 @@ def to_scipy(native: _core.Matrix) -> Any:
     return scipy.sparse.csr_array((parts.values, parts.inner, parts.outer), shape=parts.shape)
 
 
-def read_matrix(path: _checks.Path, *, device: str = "auto", prepare: bool = True) -> SparseMatrix:
-    """Read a Matrix Market file of any variant, gzipped or not, as float64 or complex128."""
-    return SparseMatrix._of(_core.Matrix.read(_checks.path(path), str(device)), prepare)
+def gallery(
+    name: str, *, dtype: npt.DTypeLike = "float64", device: str = "auto", comm: Any = None
+) -> SparseMatrix:
+    """A generated problem, such as "poisson3d:100", "diffusion2d:500:3" or "convection3d:64".
 
-
-def write_matrix(
-    path: _checks.Path,
-    A: Any,
-    *,
-    layout: str = "coordinate",
-    field: str | None = None,
-    symmetry: str = "general",
-) -> None:
-    """Write a Matrix Market file, gzipped if its name ends in ".gz", whole or not at all.
-
-    `layout` is "coordinate" or "array". `field` is "real", "complex", "integer" or "pattern", and
-    by default follows the matrix. `symmetry` is "general", "symmetric", "skew-symmetric" or
-    "hermitian". A choice that would lose values is refused, except "pattern".
+    With `comm`, each rank generates an even share of the rows.
     """
-    field = None if field is None else _checks.word(field, "field")
-    variant = _checks.word(layout, "layout"), field, _checks.word(symmetry, "symmetry")
-    native_matrix(A, "cpu").write(_checks.path(path), *variant)
+    ranks = ranks_of(comm)
 
+    def generate() -> SparseMatrix:
+        problem, scalar = (
+            _checks.word(name, "name").removeprefix("gallery:"),
+            scalar_type(dtype, "dtype"),
+        )
+        return SparseMatrix._of(_core.Matrix.generate(problem, scalar.name, str(device), ranks))
 
-def gallery(name: str, *, dtype: npt.DTypeLike = "float64", device: str = "auto") -> SparseMatrix:
-    """A generated problem, such as "poisson3d:100", "diffusion2d:500:3" or "convection3d:64"."""
-    name = _checks.word(name, "name").removeprefix("gallery:")
-    return SparseMatrix._of(
-        _core.Matrix.generate(name, scalar_type(dtype, "dtype").name, str(device))
-    )
+    return together(ranks, generate)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import DType, wrap_vectors
+from warpla._arrays import DType, scalar_type, wrap_vectors
 from warpla._errors import InputError
 from warpla._linear import Apply, Linear, product, widened
-from warpla._matrix import native_matrix, new_values
+from warpla._matrix import native_matrix, new_values, ranks_in
+from warpla._ranks import collective, together, widest
 
 
 class Preconditioner(Linear):
@@ -19,6 +20,7 @@ class Preconditioner(Linear):
     def __init__(self, native: _core.Preconditioner, matrix: _core.Matrix) -> None:
         self._native, self._shape = native, matrix.shape
         self._dtype, self._device = np.dtype(matrix.dtype), matrix.device
+        self._ranks, self._local_rows = matrix.ranks, range(*matrix.rows)
         # The caller may free the matrix's arrays as soon as this returns.
         _core.synchronize(matrix.device)
 
@@ -35,11 +37,14 @@ class Preconditioner(Linear):
         """Where it is: "cpu" or "cuda:N"."""
         return self._device
 
+    @collective
     def matvec(self, x: Any, *, out: Any = None) -> Any:
         """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`."""
-        vector = wrap_vectors(x, "x", self.shape[1])
-        return product(vector, self.shape[0], out, self.dtype, self._applier)
+        vector = wrap_vectors(x, "x", len(self._local_rows))
+        dtype = widest(self._ranks, np.promote_types(self.dtype, scalar_type(vector.dtype, "x")))
+        return product(vector, len(self._local_rows), out, dtype, self._applier)
 
+    @collective
     def refactor(self, A: Any) -> None:
         """Take new values on the same pattern, as in a Newton or time step.
 
@@ -73,8 +78,8 @@ class Jacobi(Preconditioner):
         return whole * self._block_size**2 + rest**2
 
     def _refactored(self, A: Any) -> _core.Preconditioner:
-        matrix = new_values(A, self.device, self.dtype)
-        if matrix.shape != self.shape:
+        matrix = new_values(A, self.device, self.dtype, self._ranks)
+        if matrix.shape != self.shape or range(*matrix.rows) != self._local_rows:
             raise InputError(f"the new matrix has the shape {matrix.shape}, not {self.shape}")
         return _core.Preconditioner.jacobi(matrix, self._block_size)
 
@@ -85,5 +90,7 @@ def jacobi(A: Any, *, block_size: int = 1, device: str = "auto") -> Jacobi:
     It inverts the dense blocks of `block_size` (up to 512) along the diagonal. The last may be
     smaller.
     """
-    matrix = native_matrix(A, device)
-    return Jacobi(matrix, _checks.count(block_size, "block_size"))
+    return together(
+        ranks_in(A),
+        lambda: Jacobi(native_matrix(A, device), _checks.count(block_size, "block_size")),
+    )

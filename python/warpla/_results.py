@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ class Attempt:
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SolveResult:
     """An iterate and how it came about."""
 
-    x: Any = field(repr=False)
+    x: Any
     """The solution, or failing that the best finite iterate, as an array like `b`."""
     converged: bool
     reason: str
@@ -34,18 +34,25 @@ class SolveResult:
     iterations: int
     residual: float
     """‖b − A x‖ / ‖b‖, recomputed from `x`."""
-    history: np.ndarray[Any, Any] = field(repr=False)
+    history: np.ndarray[Any, Any]
     """The method's estimate of the relative residual after 0, 1, 2, ... steps."""
     method: str
     preconditioner: str
     """One of "none", "jacobi", "ilu", "ilut" and "custom"."""
     ilu: ILUSummary | None
     """The factorisation's choices and repairs, if there is one."""
-    path: tuple[Attempt, ...] = field(repr=False)
+    path: tuple[Attempt, ...]
     """All that was tried, in turn. Only "auto" tries more than one thing."""
     device: str
     setup_seconds: float
     solve_seconds: float
+
+    def __repr__(self) -> str:
+        verdict = "converged" if self.converged else f"NOT CONVERGED ({self.reason})"
+        return (
+            f"<SolveResult {verdict}: {self.iterations} iterations, residual {self.residual:.1e}, "
+            f"{self.method} with {self.preconditioner}, on {self.device}>"
+        )
 
 
 def result_of(x: Any, report: dict[str, Any]) -> SolveResult:

@@ -13,9 +13,10 @@ from warpla._arrays import Array, DType, scalar_type, wrap_vectors
 from warpla._errors import ConvergenceError, InputError, InputTypeError
 from warpla._formats import has_entries
 from warpla._linear import Destination, copy_of, widened
-from warpla._matrix import SparseMatrix, native_matrix, new_values
+from warpla._matrix import SparseMatrix, native_matrix, new_values, ranks_in
 from warpla._operators import UserOperator
 from warpla._preconditioners import Preconditioner
+from warpla._ranks import together, widest
 from warpla._results import SolveResult, result_of
 
 Callback = Callable[[int, float], Any]
@@ -52,6 +53,19 @@ class Stopping:
         )
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """A missed tolerance is raised outside `together`, so that each rank keeps its own result."""
+
+    result: SolveResult
+    failure: str | None
+
+    def checked(self, check: bool) -> SolveResult:
+        if check and self.failure:
+            raise ConvergenceError(self.failure, self.result)
+        return self.result
+
+
 class Setups:
     """The native solvers for one system: one for each type and device that vectors call for."""
 
@@ -63,7 +77,9 @@ class Setups:
         device: str,
         at_least: DType | None = None,
     ) -> None:
-        self._choices = choices
+        self._choices, self._ranks = choices, ranks_in(A)
+        if isinstance(preconditioner, Preconditioner) and preconditioner._ranks and not self._ranks:
+            raise InputError("the preconditioner was made with comm, but A was not")
         self._preconditioner: str | Preconditioner | UserOperator
         if preconditioner is None or isinstance(preconditioner, str | Preconditioner):
             self._preconditioner = "none" if preconditioner is None else preconditioner
@@ -81,9 +97,16 @@ class Setups:
         self._dtype = self._a.dtype
         if not isinstance(self._preconditioner, str) and self._preconditioner.dtype.kind == "c":
             self._dtype = np.promote_types(self._dtype, np.complex64)
+        self._dtype = widest(self._ranks, self._dtype)
         self._natives: dict[tuple[DType, str], _core.Solver] = {}
         #: The state of a built preconditioner when it was last handed on.
         self._taken: _core.Preconditioner | None = None
+
+    def __str__(self) -> str:
+        (rows, columns), given = self._a.shape, self._preconditioner
+        name = "custom" if isinstance(given, UserOperator) else given
+        choices = f"method {self._choices.method}, preconditioner {name}"
+        return f"{rows} x {columns}, {self._dtype}, {choices}"
 
     def prepare_for_later(self) -> None:
         """Lets go of the caller's arrays, which may change before a solve, and sets up now."""
@@ -94,7 +117,7 @@ class Setups:
     def update(self, A: Any, refactor: bool) -> None:
         if not isinstance(self._a, SparseMatrix):
             raise InputError("a Solver for an operator has no values to update")
-        a = SparseMatrix._of(new_values(A, self._a.device, self._a.dtype))
+        a = SparseMatrix._of(new_values(A, self._a.device, self._a.dtype, self._ranks))
         key, given = (self._dtype, a.device), self._preconditioner
         native = self._natives[key]
         is_outdated = isinstance(given, Preconditioner) and given._native is not self._taken
@@ -104,15 +127,16 @@ class Setups:
             del self._natives[key]
             self._native(*key).update(a._as_type(self._dtype), refactor)
 
-    def solve(self, b: Any, x0: Any, out: Any, stopping: Stopping, check: bool) -> SolveResult:
+    def solve(self, b: Any, x0: Any, out: Any, stopping: Stopping) -> Outcome:
         if isinstance(self._a, SparseMatrix) and self._a.shape[0] != self._a.shape[1]:
             self._native(self._dtype, self._a.device)  # raises the better message
-        rows = self._a.shape[0]
+        rows = len(self._a.local_rows) if isinstance(self._a, SparseMatrix) else self._a.shape[0]
         vector = wrap_vectors(b, "b", rows)
         guess = None if x0 is None else wrap_vectors(x0, "x0", rows)
         dtype = np.promote_types(self._dtype, scalar_type(vector.dtype, "b"))
         if guess is not None and scalar_type(guess.dtype, "x0").kind == "c":
             dtype = np.promote_types(dtype, np.complex64)
+        dtype = widest(self._ranks, dtype)
 
         destination = Destination(vector, rows, dtype, out)
         native = self._native(dtype, self._device_for(vector))
@@ -123,13 +147,12 @@ class Setups:
             stopping = replace(stopping, observer=lambda x: observer(copy_of(x, vector, dtype)))
         with destination.filling() as x:
             start = None if guess is None else guess.tensor(dtype)
-            report = native.solve(vector.tensor(dtype), start, x, stopping)
+            # A callback's exception must reach the other ranks before they see a mere stop.
+            given = vector.tensor(dtype), start, x, stopping
+            report = together(self._ranks, lambda: native.solve(*given))
 
         failure = report.pop("failure")
-        result = result_of(destination.result, report)
-        if check and failure:
-            raise ConvergenceError(failure, result)
-        return result
+        return Outcome(result_of(destination.result, report), failure)
 
     def _device_for(self, b: Array) -> str:
         if isinstance(self._a, SparseMatrix):
@@ -158,4 +181,5 @@ class Setups:
         self._taken = given._native
         if given.dtype == dtype:
             return given._native
-        return _core.Callable(widened(given._native.apply, given.dtype, dtype), given.shape, device)
+        apply, rows = widened(given._native.apply, given.dtype, dtype), len(given._local_rows)
+        return _core.Callable(apply, (rows, rows), device)

@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from typing import Any
 
 from warpla import _checks
 from warpla._arrays import scalar_type, wrap
+from warpla._errors import InputError
+from warpla._matrix import ranks_in
+from warpla._ranks import collective, together
 from warpla._results import SolveResult
-from warpla._setups import Callback, Choices, Setups, Stopping
+from warpla._setups import Callback, Choices, Outcome, Setups, Stopping
+
+
+class _Turns:
+    """Makes threads wait for each other, but never for one that a fork has left behind."""
+
+    def __init__(self) -> None:
+        self._lock, self._process = threading.RLock(), os.getpid()
+
+    def next(self) -> threading.RLock:
+        """The lock itself: Ctrl-C could cut short an `__exit__` written in Python."""
+        while self._process != os.getpid():
+            if self._lock.acquire(timeout=1):
+                self._process = os.getpid()
+                self._lock.release()
+            elif self._process != os.getpid():
+                raise InputError("another thread was using this Solver at the fork: make a new one")
+        return self._lock
 
 
 class Solver:
@@ -33,13 +54,15 @@ class Solver:
         memory_budget: int | None = None,
         device: str = "auto",
     ) -> None:
-        self._stopping = Stopping().overridden(rtol, atol, maxiter, callback)
-        self._check = check
-        self._setups = Setups(
-            A, preconditioner, Choices(method, restart, memory_budget), str(device)
-        )
-        self._lock = threading.RLock()
-        self._setups.prepare_for_later()
+        self._check, self._ranks, self._turns = check, ranks_in(A), _Turns()
+
+        def set_up() -> tuple[Stopping, Setups]:
+            stopping = Stopping().overridden(rtol, atol, maxiter, callback)
+            setups = Setups(A, preconditioner, Choices(method, restart, memory_budget), str(device))
+            setups.prepare_for_later()
+            return stopping, setups
+
+        self._stopping, self._setups = together(self._ranks, set_up)
 
     def solve(
         self,
@@ -57,17 +80,25 @@ class Solver:
 
         `out` receives x, or the best iterate if the solve fails. It may be `b` or `x0`.
         """
-        stopping = self._stopping.overridden(rtol, atol, maxiter, callback)
-        with self._lock:
-            return self._setups.solve(b, x0, out, stopping, self._check if check is None else check)
 
+        def run() -> Outcome:
+            stopping = self._stopping.overridden(rtol, atol, maxiter, callback)
+            with self._turns.next():
+                return self._setups.solve(b, x0, out, stopping)
+
+        return together(self._ranks, run).checked(self._check if check is None else check)
+
+    def __repr__(self) -> str:
+        return f"<Solver {self._setups}>"
+
+    @collective
     def update(self, A: Any, *, refactor: bool = True) -> None:
         """Take new values on the same pattern, as in a Newton or time step.
 
         With `refactor` the preconditioner follows, unless it is your own operator. One that you
         built is left as it is: the solver refactors a copy.
         """
-        with self._lock:
+        with self._turns.next():
             self._setups.update(A, _checks.flag(refactor, "refactor"))
 
 
@@ -91,7 +122,8 @@ def solve(
 
     Args:
         A: A warpla, SciPy, CuPy or PyTorch matrix, or any object with `shape`, `dtype` and
-            `matvec`, which is called with arrays like `b`.
+            `matvec`, which is called with arrays like `b`. If it was made with `comm`, all ranks
+            call this, and each has its own part of the vectors.
         b: A NumPy, CuPy, PyTorch or other DLPack vector. `result.x` is of the same kind.
         method: "cg", "bicgstab" or "gmres". "auto" is CG for a Hermitian matrix with a positive
             diagonal, otherwise BiCGStab, and GMRES if those fail.
@@ -110,9 +142,13 @@ def solve(
         device: "cpu", "cuda" or "cuda:N". "auto" is where the matrix is, or for a large matrix
             on the host a usable GPU.
     """
-    stopping = Stopping().overridden(rtol, atol, maxiter, callback)
-    at_least = scalar_type(wrap(b, "b").dtype, "b")
-    setups = Setups(
-        A, preconditioner, Choices(method, restart, memory_budget), str(device), at_least
-    )
-    return setups.solve(b, x0, None, stopping, check)
+
+    def run() -> Outcome:
+        stopping = Stopping().overridden(rtol, atol, maxiter, callback)
+        at_least = scalar_type(wrap(b, "b").dtype, "b")
+        setups = Setups(
+            A, preconditioner, Choices(method, restart, memory_budget), str(device), at_least
+        )
+        return setups.solve(b, x0, None, stopping)
+
+    return together(ranks_in(A), run).checked(check)

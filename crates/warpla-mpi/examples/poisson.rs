@@ -1,19 +1,16 @@
 //! Solves Poisson's equation on a cube, with each rank building only its own rows.
 //!
-//! `mpirun -n 4 poisson [CELLS_A_SIDE] [OVERLAP] [DEVICE]`
+//! `mpirun -n 4 poisson [CELLS_A_SIDE]`
 
-use warpla::distributed::{Communicator, Matrix};
-use warpla::{IluOptions, Preconditioner, SolveOptions, Solver, SparseMatrix};
-use warpla_mpi::World;
+use warpla::distributed::Matrix;
+use warpla::{DeviceChoice, SolveOptions, Solver, SparseMatrix};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let world = World::start()?;
-    let argument = |number, default: &str| std::env::args().nth(number).unwrap_or(default.into());
-    let (side, overlap): (usize, usize) = (argument(1, "100").parse()?, argument(2, "0").parse()?);
-    let device = world.device(argument(3, "auto").parse()?)?;
+    let ranks = warpla_mpi::start()?;
+    let side: usize = std::env::args().nth(1).map_or(Ok(100), |side| side.parse())?;
 
     let size = side.pow(3);
-    let rows = size * world.rank() / world.size()..size * (world.rank() + 1) / world.size();
+    let rows = ranks.share(size);
     let (mut offsets, mut columns, mut values) = (vec![0u64], Vec::new(), Vec::new());
     for row in rows.clone() {
         let strides = [side * side, side, 1].into_iter();
@@ -29,19 +26,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         offsets.push(columns.len() as u64);
     }
-    let own =
-        SparseMatrix::from_csr((rows.len(), size), offsets, columns, values)?.to_device(device)?;
-    let a = Matrix::new(world.clone(), &own)?;
-    drop(own);
+    // What may fail on one rank alone goes inside `together`, so that it fails on all.
+    let a = ranks.together(|| {
+        let own = SparseMatrix::from_csr((rows.len(), size), offsets, columns, values)?;
+        Matrix::new(&ranks, &own.to_device(ranks.device(DeviceChoice::Auto, own.nnz())?)?)
+    })?;
 
-    let options =
-        SolveOptions::new().preconditioner(Preconditioner::ilu(IluOptions::new().overlap(overlap)));
-    let report = Solver::distributed(&a, &options)?.solve(&vec![1.0; rows.len()])?.report;
-    if world.rank() == 0 {
-        let each = 1e3 * report.solve_seconds / report.iterations as f64;
+    let solution = Solver::distributed(&a, &SolveOptions::new())?.solve(&vec![1.0; rows.len()])?;
+    if ranks.rank() == 0 {
+        let report = solution.report;
         println!(
-            "{} ranks, {device}: {} iterations of {each:.2} ms, residual {:.1e}",
-            world.size(),
+            "{} ranks: {} iterations, residual {:.1e}",
+            ranks.size(),
             report.iterations,
             report.residual
         );

@@ -2,27 +2,19 @@
 
 use std::process::Command;
 
-use warpla::distributed::{Communicator, Matrix};
-use warpla::{Error, IluOptions, Preconditioner, SolveOptions, Solver, SparseMatrix, gallery};
-use warpla_mpi::World;
+use warpla::distributed::Matrix;
+use warpla::markov::Measure;
+use warpla::{DeviceChoice, Error, IluOptions, Preconditioner, SolveOptions, Solver, gallery};
 
 fn on_each_rank() -> warpla::Result<()> {
-    let world = World::start()?;
-    assert!(World::start().is_err() && world.local_rank() == world.rank());
+    let ranks = warpla_mpi::start()?;
+    assert!(warpla_mpi::start().is_err());
     let whole = gallery::generate::<f64>("convection2d:40")?;
     // Uneven, and from three ranks on the first has no rows.
-    let start = |rank: usize| 1600 * (rank * rank / 2) / (world.size().pow(2) / 2).max(1);
+    let start = |rank: usize| 1600 * (rank * rank / 2) / (ranks.size().pow(2) / 2).max(1);
     let rows =
-        if world.size() == 1 { 0..1600 } else { start(world.rank())..start(world.rank() + 1) };
-    let csr = whole.to_csr()?;
-    let entries = csr.offsets[rows.start] as usize..csr.offsets[rows.end] as usize;
-    let offsets: Vec<_> =
-        csr.offsets[rows.start..=rows.end].iter().map(|at| at - entries.start as u64).collect();
-    let (columns, values) = (csr.columns[entries.clone()].to_vec(), csr.values[entries].to_vec());
-    let a = Matrix::new(
-        world.clone(),
-        &SparseMatrix::from_csr((rows.len(), 1600), offsets, columns, values)?,
-    )?;
+        if ranks.size() == 1 { 0..1600 } else { start(ranks.rank())..start(ranks.rank() + 1) };
+    let a = Matrix::new(&ranks, &gallery::generate_rows("convection2d:40", |_| rows.clone())?)?;
 
     let x: Vec<_> = (0..1600).map(|i| f64::from(i).sin()).collect();
     let mut b = whole.multiply(&x)?.to_vec()?[rows.clone()].to_vec();
@@ -39,6 +31,13 @@ fn on_each_rank() -> warpla::Result<()> {
         b[rows.len() - 1] = f64::NAN;
     }
     assert!(matches!(solver.solve(&b), Err(Error::NotFinite { row: 1599, .. })));
+
+    let [alone, spread] = [gallery::chain("ncd:30"), gallery::distributed_chain(&ranks, "ncd:30")]
+        .map(|chain| {
+            let chain = chain.unwrap().build(DeviceChoice::Cpu).unwrap();
+            chain.query().transient(&[10.0], Measure::reward("jobs")).unwrap()[0].value
+        });
+    assert!((alone - spread).abs() < 1e-9 * alone);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Batches of small dense matrices.
 
 use pyo3::prelude::*;
-use warpla::batched::{self, Batch};
+use warpla::batched::Batch;
 use warpla::{Array, Device, Error, Scalar, interop};
 
 use crate::dtype::with_scalar;
@@ -111,5 +111,5 @@ pub fn saturation_curve(
     n: usize,
 ) -> PyResult<Vec<(usize, f64)>> {
     let device = open(py, device)?;
-    with_scalar!(dtype, T => native(py, || batched::saturation_curve::<T>(device, n)))
+    with_scalar!(dtype, T => native(py, || warpla::internal::saturation_curve::<T>(device, n)))
 }

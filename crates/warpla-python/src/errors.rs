@@ -34,7 +34,7 @@ pub fn raise(py: Python, error: Error) -> PyErr {
         let class = match error {
             Error::Operator(cause) => match cause.downcast::<PyErr>() {
                 Ok(exception) => return Err(*exception),
-                Err(_) => "Error",
+                Err(_) => "remote_error",
             },
             Error::Io { path, source, .. } => {
                 let arguments = (source.raw_os_error(), source.to_string(), path.as_os_str());

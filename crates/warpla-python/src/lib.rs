@@ -9,17 +9,20 @@ mod errors;
 mod markov;
 mod matrix;
 mod preconditioner;
+mod ranks;
 mod shortcut;
 mod solver;
 mod spectral;
 mod tensor;
+mod vectors;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use errors::{native, raise};
 use pyo3::prelude::*;
-use warpla::{Device, DeviceChoice, interop};
+use ranks::{Ranks, or_alone};
+use warpla::{Device, DeviceChoice, Error, interop};
 
 /// Opens a device by its full name.
 fn open(py: Python, name: &str) -> PyResult<Device> {
@@ -41,9 +44,20 @@ fn devices(py: Python) -> Vec<(String, String, u64, Option<String>)> {
 }
 
 #[pyfunction]
-fn choose_device(py: Python, choice: &str, data: &str, entries: usize) -> PyResult<String> {
+#[pyo3(signature = (choice, data, entries, ranks=None))]
+fn choose_device(
+    py: Python,
+    choice: &str,
+    data: &str,
+    entries: usize,
+    ranks: Option<Ranks>,
+) -> PyResult<String> {
     let data = open(py, data)?;
-    native(py, || Ok(choice.parse::<DeviceChoice>()?.resolve(data, entries)?.to_string()))
+    native(py, || match choice.parse::<DeviceChoice>()? {
+        choice if data == Device::CPU => or_alone(ranks).device(choice, entries),
+        choice => choice.resolve(data, entries),
+    })
+    .map(|device| device.to_string())
 }
 
 #[pyfunction]
@@ -77,8 +91,14 @@ fn add_nvrtc_folder(folder: PathBuf) {
 }
 
 #[pyfunction]
-fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| warpla_cli::run(arguments))
+fn run_command(py: Python, arguments: Vec<OsString>, start_mpi: Py<PyAny>) -> u8 {
+    let start_mpi = || {
+        Python::attach(|py| {
+            let ranks = start_mpi.call0(py).and_then(|ranks| Ok(ranks.extract::<Ranks>(py)?.0));
+            ranks.map_err(|exception| Error::InvalidInput(exception.value(py).to_string()))
+        })
+    };
+    py.detach(|| warpla_commands::run(arguments, start_mpi))
 }
 
 #[pymodule]
@@ -87,10 +107,10 @@ mod _core {
     use super::{
         add_nvrtc_folder, batched::invert_directly, batched::run_batch, batched::saturation_curve,
         choose_device, devices, markov::Chain, markov::ChainBuilder, matrix::Matrix, order_streams,
-        preconditioner::Callable, preconditioner::Preconditioner, release_memory, run_command,
-        shortcut::Shortcut, solver::Solver, spectral::DirectTransform, spectral::Transform,
-        spectral::analyze, spectral::analyze_sbox, spectral::best_polarity, stream, synchronize,
-        tensor::Tensor,
+        preconditioner::Callable, preconditioner::Preconditioner, ranks::Ranks, release_memory,
+        run_command, shortcut::Shortcut, solver::Solver, spectral::DirectTransform,
+        spectral::Transform, spectral::analyze, spectral::analyze_sbox, spectral::best_polarity,
+        stream, synchronize, tensor::Tensor, vectors::read_vector,
     };
 
     #[pymodule_export]

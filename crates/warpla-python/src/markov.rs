@@ -11,6 +11,7 @@ use warpla::{Array, Error, Operator, gallery, io};
 
 use crate::dtype::with_index;
 use crate::errors::native;
+use crate::ranks::{Ranks, or_alone};
 use crate::shortcut::Shortcut;
 use crate::tensor::Tensor;
 
@@ -50,18 +51,28 @@ impl ChainBuilder {
 #[pymethods]
 impl ChainBuilder {
     #[new]
-    fn new(py: Python, kind: &str, states: usize) -> PyResult<Self> {
-        Self::of(py, || markov::Builder::new(kind.parse()?, states))
+    fn new(
+        py: Python,
+        kind: &str,
+        states: usize,
+        own: (usize, usize),
+        ranks: Option<Ranks>,
+    ) -> PyResult<Self> {
+        Self::of(py, || {
+            markov::Builder::distributed(&or_alone(ranks), kind.parse()?, states, own.0..own.1)
+        })
     }
 
     #[staticmethod]
-    fn read(py: Python, path: PathBuf, kind: Option<&str>) -> PyResult<Self> {
-        Self::of(py, || io::read_model(path, kind.map(str::parse).transpose()?))
+    fn read(py: Python, path: PathBuf, kind: Option<&str>, ranks: Option<Ranks>) -> PyResult<Self> {
+        Self::of(py, || {
+            io::read_distributed_model(&or_alone(ranks), path, kind.map(str::parse).transpose()?)
+        })
     }
 
     #[staticmethod]
-    fn generate(py: Python, name: &str) -> PyResult<Self> {
-        Self::of(py, || gallery::chain(name))
+    fn generate(py: Python, name: &str, ranks: Option<Ranks>) -> PyResult<Self> {
+        Self::of(py, || gallery::distributed_chain(&or_alone(ranks), name))
     }
 
     fn add_moves(
@@ -90,7 +101,8 @@ impl ChainBuilder {
     fn label(&self, py: Python, name: &str, bits: &[u8]) -> PyResult<()> {
         let bits = bits.to_vec();
         self.with(py, |builder| {
-            builder.label(name, move |state| has_bit(&bits, state));
+            let first = builder.local_states().start;
+            builder.label(name, move |state| has_bit(&bits, state - first));
             Ok(())
         })
     }
@@ -98,7 +110,8 @@ impl ChainBuilder {
     fn reward(&self, py: Python, name: &str, values: &Tensor) -> PyResult<()> {
         self.with(py, |builder| {
             let values = values.scalars::<f64>()?.to_vec()?;
-            builder.reward(name, move |state| values[state]);
+            let first = builder.local_states().start;
+            builder.reward(name, move |state| values[state - first]);
             Ok(())
         })
     }
@@ -153,7 +166,7 @@ impl Chain {
 
     fn mask(&self, set: &Option<GivenSet>) -> Vec<bool> {
         let Some(GivenSet::Bits(bits)) = set else { return Vec::new() };
-        (0..self.inner.states()).map(|state| has_bit(bits, state)).collect()
+        (0..self.inner.local_states().len()).map(|state| has_bit(bits, state)).collect()
     }
 }
 
@@ -173,17 +186,23 @@ impl Chain {
         (kind, chain.states(), chain.transitions(), chain.bytes(), device)
     }
 
+    /// The ends of this rank's states.
+    fn local_states(&self) -> (usize, usize) {
+        (self.inner.local_states().start, self.inner.local_states().end)
+    }
+
     /// Of the labels, and of the rewards.
     fn names(&self) -> (Vec<&str>, Vec<&str>) {
         (self.inner.labels(), self.inner.rewards())
     }
 
-    /// A byte for each state.
+    /// A byte for each own state.
     fn mask_of(&self, py: Python, expression: &str) -> PyResult<Vec<u8>> {
-        let mut mask = vec![0; self.inner.states()];
+        let own = self.inner.local_states();
+        let mut mask = vec![0; own.len()];
         native(py, || self.inner.states_where(expression))?
             .into_iter()
-            .for_each(|state| mask[state] = 1);
+            .for_each(|state| mask[state - own.start] = 1);
         Ok(mask)
     }
 
@@ -271,7 +290,7 @@ impl Chain {
         out: &Tensor,
     ) -> PyResult<Vec<Row>> {
         native(py, || {
-            let (query, states) = (self.query(tolerances), self.inner.states());
+            let (query, states) = (self.query(tolerances), self.inner.local_states().len());
             let answers = match times {
                 Some(times) => query.transient_distributions(&times)?,
                 None => vec![query.steady_distribution()?],

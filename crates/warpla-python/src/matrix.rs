@@ -5,22 +5,32 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
-use warpla::io::{self, Reader, WriteOptions};
-use warpla::{Array, Complex64, Device, DeviceChoice, Index, Scalar, SparseMatrix, gallery};
+use warpla::distributed;
+use warpla::io::{self, MatrixFile, WriteOptions};
+use warpla::{Array, Complex64, Device, Index, Operator, Scalar, SparseMatrix, gallery};
 
 use crate::dtype::{Erased, with_index, with_scalar};
 use crate::errors::native;
+use crate::ranks::{Ranks, or_alone};
 use crate::shortcut::Shortcut;
 use crate::tensor::Tensor;
-use crate::{open, wait_for_callers};
+use crate::{open, vectors, wait_for_callers};
 
 #[pyclass(frozen, module = "warpla._core")]
 pub struct Matrix {
+    /// A `distributed::Matrix` if there are ranks, and otherwise a `SparseMatrix`.
     pub inner: Erased,
+    #[pyo3(get)]
+    pub ranks: Option<Ranks>,
+    /// The ends of this rank's rows.
+    #[pyo3(get)]
+    rows: (usize, usize),
     #[pyo3(get)]
     shape: (usize, usize),
     #[pyo3(get)]
     nnz: usize,
+    #[pyo3(get)]
+    local_nnz: usize,
     #[pyo3(get)]
     nbytes: usize,
     device: Device,
@@ -41,12 +51,74 @@ impl Matrix {
         let (shape, nnz, nbytes, device) = (a.shape(), a.nnz(), a.bytes(), a.device());
         device.synchronize()?;
         let (inner, ran_on_callers_stream) = (Erased::new::<T>(a), false.into());
-        Ok(Self { inner, shape, nnz, nbytes, device, ran_on_callers_stream })
+        let (ranks, rows) = (None, (0, shape.0));
+        Ok(Self {
+            inner,
+            ranks,
+            rows,
+            shape,
+            nnz,
+            local_nnz: nnz,
+            nbytes,
+            device,
+            ran_on_callers_stream,
+        })
     }
 
-    /// Moves a matrix to where a job of its size should run.
-    fn placed<T: Scalar>(a: SparseMatrix<T>, choice: DeviceChoice) -> warpla::Result<Self> {
-        a.to_device(choice.resolve(a.device(), a.nnz())?).and_then(Self::new)
+    fn of_spread<T: Scalar>(a: distributed::Matrix<T>) -> warpla::Result<Self> {
+        a.device().synchronize()?;
+        Ok(Self {
+            ranks: Some(Ranks(a.ranks().clone())),
+            rows: (a.local_rows().start, a.local_rows().end),
+            shape: (a.size(), a.size()),
+            nnz: a.nnz(),
+            local_nnz: a.local_nnz(),
+            nbytes: a.bytes(),
+            device: a.device(),
+            ran_on_callers_stream: false.into(),
+            inner: Erased::new::<T>(a),
+        })
+    }
+
+    /// The matrix itself, or with ranks the one of which these are this rank's rows.
+    fn of_rows<T: Scalar>(rows: SparseMatrix<T>, ranks: &Option<Ranks>) -> warpla::Result<Self> {
+        match ranks {
+            Some(ranks) => distributed::Matrix::new(&ranks.0, &rows).and_then(Self::of_spread),
+            None => Self::new(rows),
+        }
+    }
+
+    /// Moves the rows to where a job of their size should run.
+    fn placed<T: Scalar>(
+        rows: SparseMatrix<T>,
+        choice: &str,
+        ranks: &Option<Ranks>,
+    ) -> warpla::Result<Self> {
+        let device = or_alone(ranks.clone()).device(choice.parse()?, rows.nnz())?;
+        Self::of_rows(rows.to_device(device)?, ranks)
+    }
+
+    pub fn typed<T: Scalar>(&self) -> PyResult<Typed<'_, T>> {
+        match self.ranks {
+            Some(_) => self.inner.get().map(Typed::Spread),
+            None => self.inner.get().map(Typed::Whole),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Typed<'a, T> {
+    Whole(&'a SparseMatrix<T>),
+    Spread(&'a distributed::Matrix<T>),
+}
+
+impl<T: Scalar> Typed<'_, T> {
+    /// This rank's rows with all the columns.
+    fn rows_on(self, device: Device) -> warpla::Result<SparseMatrix<T>> {
+        match self {
+            Self::Whole(a) => a.to_device(device),
+            Self::Spread(a) => a.local_part()?.to_device(device),
+        }
     }
 }
 
@@ -94,21 +166,61 @@ impl Matrix {
         })))
     }
 
+    /// With this rank's part of the right-hand side that has the number `rhs`, if one is wanted.
     #[staticmethod]
-    fn read(py: Python, path: PathBuf, device: &str) -> PyResult<Self> {
-        open(py, device)?;
-        native(py, || match Reader::open(path)? {
-            reader if reader.is_complex() => {
-                Self::placed(reader.matrix::<Complex64>()?, device.parse()?)
-            }
-            reader => Self::placed(reader.matrix::<f64>()?, device.parse()?),
+    fn read(
+        py: Python,
+        path: PathBuf,
+        device: &str,
+        ranks: Option<Ranks>,
+        rhs: Option<usize>,
+    ) -> PyResult<(Self, Option<Tensor>)> {
+        let all = or_alone(ranks.clone());
+        native(py, || {
+            // A missing GPU should not be discovered after a long read.
+            all.device(device.parse()?, 0)?;
+            warpla::internal::check_shared(&all, &path)?;
+            let file = MatrixFile::open(path)?;
+            let rows = all.share(file.shape().0);
+            let b = rhs.map(|number| vectors::read(file.rhs(number)?.rows(rows.clone())));
+            let b = b.transpose()?;
+            let a = match file.rows(rows) {
+                file if file.is_complex() => {
+                    Self::placed(file.read::<Complex64>()?, device, &ranks)
+                }
+                file => Self::placed(file.read::<f64>()?, device, &ranks),
+            };
+            Ok((a?, b))
         })
     }
 
     #[staticmethod]
-    fn generate(py: Python, name: &str, dtype: &str, device: &str) -> PyResult<Self> {
+    fn generate(
+        py: Python,
+        name: &str,
+        dtype: &str,
+        device: &str,
+        ranks: Option<Ranks>,
+    ) -> PyResult<Self> {
+        let share = |rows| or_alone(ranks.clone()).share(rows);
         with_scalar!(dtype, T => {
-            native(py, || Self::placed(gallery::generate::<T>(name)?, device.parse()?))
+            native(py, || Self::placed(gallery::generate_rows::<T>(name, share)?, device, &ranks))
+        })
+    }
+
+    /// The matrix of which these are this rank's rows.
+    fn spread(&self, py: Python, ranks: Ranks) -> PyResult<Self> {
+        with_scalar!(self.inner.dtype, T => {
+            let rows = self.inner.get::<SparseMatrix<T>>()?.clone();
+            native(py, || Self::of_rows(rows, &Some(ranks)))
+        })
+    }
+
+    /// This rank's rows with all the columns, on the CPU.
+    fn local_part(&self, py: Python) -> PyResult<Self> {
+        with_scalar!(self.inner.dtype, T => {
+            let a = self.typed::<T>()?;
+            native(py, || Self::new(a.rows_on(Device::CPU)?))
         })
     }
 
@@ -124,16 +236,18 @@ impl Matrix {
 
     fn prepared(&self, py: Python) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
-            let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || Self::new(a.prepare()?))
+            match self.typed::<T>()? {
+                Typed::Whole(a) => native(py, || Self::new(a.prepare()?)),
+                Typed::Spread(a) => native(py, || Self::of_spread(a.prepare()?)),
+            }
         })
     }
 
     fn to_device(&self, py: Python, device: &str) -> PyResult<Self> {
         let device = open(py, device)?;
         with_scalar!(self.inner.dtype, T => {
-            let a = self.inner.get::<SparseMatrix<T>>()?;
-            native(py, || Self::new(a.to_device(device)?))
+            let a = self.typed::<T>()?;
+            native(py, || Self::of_rows(a.rows_on(device)?, &self.ranks))
         })
     }
 
@@ -146,11 +260,20 @@ impl Matrix {
 
     fn with_values(&self, py: Python, values: &Tensor) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
-            let mut a = self.inner.get::<SparseMatrix<T>>()?.clone();
+            let a = self.typed::<T>()?;
             native(py, || {
-                a.update_values(values.scalars()?)?;
-                Self::new(a)
+                let mut rows = a.rows_on(self.device)?;
+                rows.update_values(values.scalars()?)?;
+                Self::of_rows(rows, &self.ranks)
             })
+        })
+    }
+
+    /// This rank's part of y = A x.
+    fn multiply_spread(&self, py: Python, x: &Tensor, y: &Tensor) -> PyResult<()> {
+        with_scalar!(self.inner.dtype, T => {
+            let a = self.inner.get::<distributed::Matrix<T>>()?;
+            native(py, || a.apply(x.scalars()?.view(), y.scalars()?.view_mut()))
         })
     }
 

@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use warpla::{
-    Device, Error, Ilu, IluOptions, IluSummary, Jacobi, Operator, Scalar, SparseMatrix, View,
-    ViewMut,
-};
+use warpla::distributed::Schwarz;
+use warpla::{Device, Error, Ilu, IluOptions, IluSummary, Jacobi, Operator, Scalar, View, ViewMut};
 
 use crate::dtype::{Erased, with_scalar};
 use crate::errors::native;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Typed};
 use crate::open;
 use crate::tensor::Tensor;
 
 pub enum Built<T: Scalar> {
     Jacobi(Jacobi<T>),
     Ilu(Ilu<T>),
+    Schwarz(Box<Schwarz<T>>),
 }
 
 #[pyclass(frozen, module = "warpla._core")]
@@ -31,8 +30,10 @@ impl Preconditioner {
     #[staticmethod]
     fn jacobi(py: Python, a: &Matrix, block_size: usize) -> PyResult<Self> {
         with_scalar!(a.inner.dtype, T => {
-            let a = a.inner.get::<SparseMatrix<T>>()?;
-            let jacobi = native(py, || Jacobi::with_blocks(a, block_size))?;
+            let jacobi = match a.typed::<T>()? {
+                Typed::Whole(a) => native(py, || Jacobi::with_blocks(a, block_size))?,
+                Typed::Spread(a) => native(py, || a.jacobi(block_size))?,
+            };
             Ok(Self { inner: Erased::new::<T>(Built::Jacobi(jacobi)), summary: None })
         })
     }
@@ -40,20 +41,28 @@ impl Preconditioner {
     #[staticmethod]
     fn ilu(py: Python, a: &Matrix, choices: IluChoices) -> PyResult<Self> {
         with_scalar!(a.inner.dtype, T => {
-            let a = a.inner.get::<SparseMatrix<T>>()?;
-            native(py, || Ilu::new(a, choices.options()?)).map(Self::of_ilu)
+            match a.typed::<T>()? {
+                Typed::Whole(a) => native(py, || Ilu::new(a, choices.options()?)).map(Self::of_ilu),
+                Typed::Spread(a) => native(py, || Schwarz::new(a, choices.options()?)).map(Self::of_schwarz),
+            }
         })
     }
 
     /// The ILU for new values on the same pattern.
     fn refactored(&self, py: Python, a: &Matrix) -> PyResult<Self> {
         with_scalar!(self.inner.dtype, T => {
-            let (built, a) = (self.inner.get::<Built<T>>()?, a.inner.get::<SparseMatrix<T>>()?);
-            let refactor = || {
-                let mut ilu = built.as_ilu()?.clone();
-                ilu.refactor(a).map(|()| ilu)
-            };
-            native(py, refactor).map(Self::of_ilu)
+            let (built, a) = (self.inner.get::<Built<T>>()?, a.typed::<T>()?);
+            native(py, || match (built, a) {
+                (Built::Ilu(ilu), Typed::Whole(a)) => {
+                    let mut ilu = ilu.clone();
+                    ilu.refactor(a).map(|()| Self::of_ilu(ilu))
+                }
+                (Built::Schwarz(schwarz), Typed::Spread(a)) => {
+                    let mut schwarz = Schwarz::clone(schwarz);
+                    schwarz.refactor(a).map(|()| Self::of_schwarz(schwarz))
+                }
+                _ => Err(Error::InvalidInput("the new matrix has other ranks than the old one".into())),
+            })
         })
     }
 
@@ -83,6 +92,7 @@ impl Preconditioner {
             let operator: &dyn Operator<T> = match self.inner.get::<Built<T>>()? {
                 Built::Jacobi(jacobi) => jacobi,
                 Built::Ilu(ilu) => ilu,
+                Built::Schwarz(schwarz) => &**schwarz,
             };
             native(py, || operator.apply(r.scalars()?.view(), z.scalars()?.view_mut()))
         })
@@ -108,12 +118,21 @@ impl Preconditioner {
     fn of_ilu<T: Scalar>(ilu: Ilu<T>) -> Self {
         Self { summary: Some(ilu.summary()), inner: Erased::new::<T>(Built::Ilu(ilu)) }
     }
+
+    fn of_schwarz<T: Scalar>(schwarz: Schwarz<T>) -> Self {
+        Self {
+            summary: Some(schwarz.summary()),
+            inner: Erased::new::<T>(Built::Schwarz(schwarz.into())),
+        }
+    }
 }
 
 impl<T: Scalar> Built<T> {
     fn as_ilu(&self) -> warpla::Result<&Ilu<T>> {
         let Self::Ilu(ilu) = self else {
-            return Err(Error::InvalidInput("Jacobi has no factors".into()));
+            return Err(Error::InvalidInput(
+                "only an ILU without `comm` has factors to hand out".into(),
+            ));
         };
         Ok(ilu)
     }

@@ -4,11 +4,11 @@ use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use warpla::{Attempt, Controls, Error, Report, Scalar, SolveOptions, SparseMatrix};
+use warpla::{Attempt, Controls, Error, Report, Scalar, SolveOptions};
 
 use crate::dtype::{Erased, with_scalar};
 use crate::errors::{native, raise};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Typed};
 use crate::preconditioner::{Built, Callable, Preconditioner, describe};
 use crate::tensor::Tensor;
 
@@ -32,6 +32,7 @@ impl AnyPreconditioner<'_> {
             Self::Built(built) => match built.get().inner.get::<Built<T>>()? {
                 Built::Jacobi(jacobi) => jacobi.clone().into(),
                 Built::Ilu(ilu) => ilu.clone().into(),
+                Built::Schwarz(schwarz) => (**schwarz).clone().into(),
             },
             Self::Callable(callable) => warpla::Preconditioner::custom(callable.clone()),
         })
@@ -76,10 +77,10 @@ impl Solver {
             let options = SolveOptions::new().method(method).restart(restart).memory_budget(memory_budget);
             let options = options.preconditioner(preconditioner.typed::<T>(py)?);
             let solver = match a {
-                AnyOperator::Matrix(a) => {
-                    let a = a.get().inner.get::<SparseMatrix<T>>()?;
-                    native(py, || warpla::Solver::new(a, &options))
-                }
+                AnyOperator::Matrix(a) => match a.get().typed::<T>()? {
+                    Typed::Whole(a) => native(py, || warpla::Solver::new(a, &options)),
+                    Typed::Spread(a) => native(py, || warpla::Solver::distributed(a, &options)),
+                },
                 AnyOperator::Callable(a) => native(py, || warpla::Solver::from_operator(a, &options)),
             }?;
             Ok(Self(Erased::new::<T>(Mutex::new(solver))))
@@ -88,8 +89,11 @@ impl Solver {
 
     fn update(&self, py: Python, a: &Matrix, refactor: bool) -> PyResult<()> {
         with_scalar!(self.0.dtype, T => {
-            let (solver, a) = (self.0.get::<Mutex<warpla::Solver<T>>>()?, a.inner.get::<SparseMatrix<T>>()?);
-            native(py, || unless_busy(solver)?.update(a, refactor))
+            let (solver, a) = (self.0.get::<Mutex<warpla::Solver<T>>>()?, a.typed::<T>()?);
+            native(py, || match a {
+                Typed::Whole(a) => unless_busy(solver)?.update(a, refactor),
+                Typed::Spread(a) => unless_busy(solver)?.update_distributed(a, refactor),
+            })
         })
     }
 

@@ -86,7 +86,7 @@ impl Tensor {
     /// A GPU needs elements aligned to their size.
     pub fn check_alignment(&self, size: usize, on_cpu: usize) -> warpla::Result<()> {
         let alignment = if self.device == Device::CPU { on_cpu } else { size };
-        match self.address.is_multiple_of(alignment) {
+        match self.address.is_multiple_of(alignment) || self.shape.contains(&0) {
             true => Ok(()),
             false => Err(Error::InvalidInput(format!(
                 "the array is not aligned to {alignment} bytes: pass a copy"

@@ -382,6 +382,18 @@ impl<'a, T: Element> From<&'a Array<T>> for View<'a, T> {
     }
 }
 
+impl<'a, T: Element> From<&'a mut Vec<T>> for ViewMut<'a, T> {
+    fn from(vector: &'a mut Vec<T>) -> Self {
+        vector.as_mut_slice().into()
+    }
+}
+
+impl<'a, T: Element> From<&'a mut Array<T>> for ViewMut<'a, T> {
+    fn from(array: &'a mut Array<T>) -> Self {
+        array.view_mut()
+    }
+}
+
 impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a, T> {
     fn from(slice: &'a mut [T]) -> Self {
         let span = Span { start: slice.as_mut_ptr(), len: slice.len(), device: Device::CPU };

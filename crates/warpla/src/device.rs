@@ -7,7 +7,7 @@ use crate::cuda::{self, Gpu};
 use crate::{Error, Result, cpu};
 
 /// With fewer matrix entries than this, starting CUDA takes longer than the CPU's whole job.
-const ENTRIES_WORTH_A_GPU: usize = 1_000_000;
+pub(crate) const ENTRIES_WORTH_A_GPU: usize = 1_000_000;
 
 /// The CPU, or an opened GPU.
 #[derive(Clone, Copy)]

@@ -51,6 +51,14 @@ pub mod markov;
 pub mod gallery;
 pub mod io;
 
+/// For warpla's own crates. It is no part of the interface, and may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::batched::saturation::saturation_curve;
+    pub use crate::group::wants_cuda_aware_mpi;
+    pub use crate::io::internal::*;
+}
+
 pub use array::{Array, View, ViewMut};
 pub use device::{Device, DeviceChoice, DeviceInfo, devices};
 pub use error::{Error, Result};

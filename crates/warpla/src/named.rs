@@ -1,6 +1,6 @@
 //! Options that users spell as words, with one spelling for Rust, Python and the command line.
 
-/// Implements `Display` and `FromStr` for an enum. `$what` names it in errors.
+/// Implements `Display` and `FromStr` for an enum. `$what` names it in errors. `_` may stand for `-`.
 macro_rules! named {
     ($type:ty, $what:literal, { $($variant:ident => $name:literal),+ $(,)? }) => {
         impl std::fmt::Display for $type {
@@ -15,7 +15,7 @@ macro_rules! named {
             type Err = $crate::Error;
 
             fn from_str(name: &str) -> $crate::Result<Self> {
-                match name {
+                match &*name.replace('_', "-") {
                     $($name => Ok(Self::$variant),)+
                     _ => Err($crate::Error::InvalidInput(format!(
                         "unknown {} '{name}': choose from {}",

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import Array, DType, host_tensor, wrap, wrap_vectors
+from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap, wrap_vectors
 from warpla._errors import InputError, InputTypeError
 from warpla._linear import Apply, product, widened
-from warpla._matrix import SparseMatrix
+from warpla._matrix import SparseMatrix, ranks_in
+from warpla._ranks import Ranks, collective, ranks_of, together, widest
 from warpla._shortcut import shortcut_for
 from warpla.markov import _inputs
 from warpla.markov._answer import Answer, answer_of
@@ -32,6 +33,10 @@ class Chain:
     A set of states is a mask, the states' numbers, or in a query an expression of labels with `!`,
     `&`, `|` and parentheses. A query whose error would exceed `max(rtol * abs(value), atol)` raises
     `ConvergenceError`.
+
+    With `comm`, an mpi4py communicator, `q` holds this rank's rows with all the columns, and the
+    ranks' rows follow each other. States keep their numbers, while masks, rewards and distributions
+    are for the `local_states`. All ranks make the same calls.
     """
 
     def __init__(
@@ -43,16 +48,24 @@ class Chain:
         labels: Named = None,
         rewards: Named = None,
         device: str = "auto",
+        comm: Any = None,
     ) -> None:
-        parts = _inputs.matrix_parts(q)
-        rows, columns = parts.shape
-        if rows != columns:
-            raise InputError(f"q must be square, but it is {rows} x {columns}")
-        home = q.device if isinstance(q, SparseMatrix) else wrap(parts.values, "q").device
-        if home != "cpu" or str(device) != "auto":
-            device = _core.choose_device(str(device), home, 0)
-        builder = _annotated(kind, rows, labels, rewards)
-        self._build(builder, _inputs.moves_of(parts), initial, device)
+        ranks = ranks_of(comm) or ranks_in(q)
+
+        def begin() -> _Begun:
+            parts = _inputs.matrix_parts(q)
+            own, columns = parts.shape
+            counts, rank = (ranks.gather(own), ranks.rank) if ranks else ([own], 0)
+            if sum(counts) != columns:
+                raise InputError(f"q must be square, but it is {sum(counts)} x {columns}")
+            first, chosen = sum(counts[:rank]), str(device)
+            home = q.device if isinstance(q, SparseMatrix) else wrap(parts.values, "q").device
+            if home != "cpu":
+                chosen = _core.choose_device(chosen, home, 0)
+            builder = _annotated(kind, (columns, range(first, first + own), ranks), labels, rewards)
+            return builder, _inputs.moves_of(parts, first), chosen
+
+        self._build(ranks, begin, initial)
 
     @classmethod
     def from_chunks(
@@ -65,26 +78,52 @@ class Chain:
         labels: Named = None,
         rewards: Named = None,
         device: str = "auto",
+        comm: Any = None,
+        local_states: range | None = None,
     ) -> Chain:
         """From a stream of moves, which is read once and compressed as it comes.
 
         Each chunk is the arrays `(sources, targets, rates)`, in any order and with duplicates
         summed, or a SciPy or CuPy matrix of the next rows.
+
+        With `comm`, each rank gives the moves out of its `local_states`. By default those start at
+        `n_states * comm.rank // comm.size`.
         """
-        states = _checks.count(n_states, "n_states")
-        builder = _annotated(kind, states, labels, rewards)
-        return cls._of(builder, _inputs.moves_of_chunks(chunks, states), initial, device)
+        ranks = ranks_of(comm)
+
+        def begin() -> _Begun:
+            states, own = _checks.count(n_states, "n_states"), local_states
+            if own is None:
+                own = range(*ranks.share(states)) if ranks else range(states)
+            if not isinstance(own, range) or own.step != 1 or min(own.start, own.stop) < 0:
+                raise InputTypeError(f"local_states must be a range of states, not {own!r}")
+            builder = _annotated(kind, (states, own, ranks), labels, rewards)
+            return builder, _inputs.moves_of_chunks(chunks, states, own), device
+
+        return cls._of(ranks, begin, initial)
 
     @classmethod
-    def _of(cls, builder: _core.ChainBuilder, moves: Any, initial: Any, device: str) -> Chain:
+    def _of(cls, ranks: Ranks, begin: Callable[[], _Begun], initial: Any) -> Chain:
         chain = cls.__new__(cls)
-        chain._build(builder, moves, initial, device)
+        chain._build(ranks, begin, initial)
         return chain
 
-    def _build(self, builder: _core.ChainBuilder, moves: Any, initial: Any, device: str) -> None:
-        _check_device(device)
+    def _build(self, ranks: Ranks, begin: Callable[[], _Begun], initial: Any) -> None:
+        self._ranks = ranks
+        together(ranks, lambda: self._finish(*begin(), initial))
+
+    def _finish(self, builder: _core.ChainBuilder, moves: Any, device: str, initial: Any) -> None:
+        _check_device(device, self._ranks)
         self._like = Array(None)
-        if initial is not None and (given := wrap(initial, "initial")).shape:
+        given = None if initial is None else wrap(initial, "initial")
+        if (
+            self._ranks
+            and len(set(self._ranks.gather(0 if given is None else 1 + bool(given.shape)))) > 1
+        ):
+            raise InputError(
+                "all ranks must give a state as initial, or all their part of a vector"
+            )
+        if given and given.shape:
             builder.initial_distribution(_inputs.vector(initial, "initial", None))
             self._like = given.empty((0,), _DOUBLE)
         elif isinstance(initial, bool):
@@ -93,7 +132,7 @@ class Chain:
             builder.initial_state(_checks.count(initial, "initial"))
         _inputs.add_moves(builder, moves)
         self._native = builder.build(str(device))
-        self._facts = self._native.facts()
+        self._facts, self._own = self._native.facts(), range(*self._native.local_states())
         self._shortcuts: dict[type, _core.Shortcut | None] = {}
 
     @property
@@ -104,6 +143,11 @@ class Chain:
     @property
     def n_states(self) -> int:
         return self._facts[1]
+
+    @property
+    def local_states(self) -> range:
+        """This rank's states, and so its part of each vector. Without `comm`, all states."""
+        return self._own
 
     @property
     def n_transitions(self) -> int:
@@ -137,30 +181,38 @@ class Chain:
 
     def reward_values(self, name: str) -> np.ndarray[Any, Any]:
         """What each state earns in a unit of time or a step, its moves included."""
-        values = np.empty(self.n_states)
+        values = np.empty(len(self._own))
         self._native.reward_values(_checks.word(name, "name"), host_tensor(values))
         return values
 
     def apply(self, x: Any, *, out: Any = None) -> Any:
         """`x @ Q`, or in discrete time `x @ P`, in `out` or else as an array like `x`."""
         if type(x) not in self._shortcuts:
-            self._shortcuts[type(x)] = shortcut_for(type(x), _DOUBLE, self.device)
+            way = None if self._ranks else shortcut_for(type(x), _DOUBLE, self.device)
+            self._shortcuts[type(x)] = way
         shortcut = self._shortcuts[type(x)]
         if shortcut and (y := self._native.apply_directly(shortcut, x, out)) is not None:
             return y
+        return self._any_product(x, out)
 
+    @collective
+    def _any_product(self, x: Any, out: Any) -> Any:
         def applier(dtype: DType) -> Apply:
             apply = self._native.apply
             return apply if dtype == _DOUBLE else widened(apply, _DOUBLE, dtype)
 
-        return product(wrap_vectors(x, "x", self.n_states), self.n_states, out, _DOUBLE, applier)
+        vector = wrap_vectors(x, "x", len(self._own))
+        dtype = widest(self._ranks, np.promote_types(_DOUBLE, scalar_type(vector.dtype, "x")))
+        return product(vector, len(self._own), out, dtype, applier)
 
+    @collective
     def steady_state(
         self, *, target: Any = None, reward: Any = None, rtol: float = 1e-6, atol: float = 0.0
     ) -> Answer:
         """The long-run share of time in `target`, average `reward`, or else distribution."""
         return self._measure("steady", None, target, reward, (rtol, atol))
 
+    @collective
     def transient(
         self,
         times: Any,
@@ -176,12 +228,14 @@ class Chain:
         """
         return self._measure("transient", _inputs.times_of(times), target, reward, (rtol, atol))
 
+    @collective
     def cumulative(
         self, times: Any, *, reward: Any, rtol: float = 1e-6, atol: float = 0.0
     ) -> Answer:
         """The expected reward from 0 to each time. In discrete time, step t does not count."""
         return self._ask("cumulative", _inputs.times_of(times), (None, None), reward, (rtol, atol))
 
+    @collective
     def reach(
         self,
         target: Any,
@@ -195,10 +249,12 @@ class Chain:
         when = None if times is None else _inputs.times_of(times)
         return self._ask("reach", when, (target, avoid), None, (rtol, atol))
 
+    @collective
     def time_to(self, target: Any, *, rtol: float = 1e-6, atol: float = 0.0) -> Answer:
         """The expected time until `target`, which is infinite if that may never be reached."""
         return self._ask("time-to", None, (target, None), None, (rtol, atol))
 
+    @collective
     def reward_to(
         self, target: Any, reward: Any, *, rtol: float = 1e-6, atol: float = 0.0
     ) -> Answer:
@@ -213,7 +269,7 @@ class Chain:
         if target is not None or reward is not None:
             return self._ask(question, when, (target, None), reward, tolerances)
         times, is_single = when or (None, True)
-        shape = (self.n_states,) if is_single else (len(times or ()), self.n_states)
+        shape = (len(self._own),) if is_single else (len(times or ()), len(self._own))
         out = self._like.empty(shape, _DOUBLE)
         try:
             rows = self._native.distributions(times, _numbers(tolerances), out.tensor(_DOUBLE))
@@ -230,11 +286,13 @@ class Chain:
         tolerances: tuple[Any, Any],
     ) -> Answer:
         target, avoid = (
-            given if isinstance(given, str | None) else _inputs.bits(given, name, self.n_states)
+            given
+            if isinstance(given, str | None)
+            else _inputs.bits(given, name, self.n_states, self._own)
             for given, name in zip(sets, ("target", "avoid"), strict=True)
         )
         if not isinstance(reward, str | None):
-            reward = _inputs.vector(reward, "reward", self.n_states)
+            reward = _inputs.vector(reward, "reward", len(self._own))
         times, is_single = when or (None, True)
         rows = self._native.ask(question, times, (target, avoid), reward, _numbers(tolerances))
         return answer_of(rows, is_single)
@@ -244,6 +302,8 @@ class Chain:
         return f"<Chain {kind}, {states} states, {transitions} transitions, on {device}>"
 
 
+#: A builder, the moves that it has yet to get, and the device.
+_Begun = tuple[_core.ChainBuilder, Any, str]
 #: The times, and whether they were a single number.
 _When = tuple[list[float], bool] | None
 
@@ -252,13 +312,16 @@ def _numbers(tolerances: tuple[Any, Any]) -> tuple[float, float]:
     return _checks.number(tolerances[0], "rtol"), _checks.number(tolerances[1], "atol")
 
 
-def _check_device(device: str) -> None:
+def _check_device(device: str, ranks: Ranks) -> None:
     """A missing GPU should not be discovered after a long read."""
-    _core.choose_device(str(device), "cpu", 0)
+    _core.choose_device(str(device), "cpu", 0, ranks)
 
 
-def _annotated(kind: str, states: int, labels: Named, rewards: Named) -> _core.ChainBuilder:
-    builder = _core.ChainBuilder(_checks.word(kind, "kind"), states)
+def _annotated(
+    kind: str, layout: tuple[int, range, Ranks], labels: Named, rewards: Named
+) -> _core.ChainBuilder:
+    states, own, ranks = layout
+    builder = _core.ChainBuilder(_checks.word(kind, "kind"), states, (own.start, own.stop), ranks)
     for what, named in ("labels", labels), ("rewards", rewards):
         if not isinstance(named, Mapping | None):
             raise InputTypeError(
@@ -266,27 +329,46 @@ def _annotated(kind: str, states: int, labels: Named, rewards: Named) -> _core.C
             )
     for name, members in (labels or {}).items():
         name = _checks.word(name, "a label's name")
-        builder.label(name, _inputs.bits(members, f"the label '{name}'", states))
+        builder.label(name, _inputs.bits(members, f"the label '{name}'", states, own))
     for name, values in (rewards or {}).items():
         name = _checks.word(name, "a reward's name")
-        builder.reward(name, _inputs.vector(values, f"the reward '{name}'", states))
+        builder.reward(name, _inputs.vector(values, f"the reward '{name}'", len(own)))
     return builder
 
 
 def read(
-    path: _checks.Path, *, kind: str | None = None, initial: Any = None, device: str = "auto"
+    path: _checks.Path,
+    *,
+    kind: str | None = None,
+    initial: Any = None,
+    device: str = "auto",
+    comm: Any = None,
 ) -> Chain:
     """Read PRISM's explicit files, Storm's .drn, a UMB archive or Matrix Market, packed or not.
 
-    `kind` is needed where the file does not tell it. `initial` replaces the file's own start.
+    `kind` is needed where the file does not tell it. `initial` replaces the file's own start. With
+    `comm`, each rank keeps an even share of the states.
     """
-    _check_device(device)
-    kind = None if kind is None else _checks.word(kind, "kind")
-    return Chain._of(_core.ChainBuilder.read(_checks.path(path), kind), (), initial, device)
+    ranks = ranks_of(comm)
+
+    def begin() -> _Begun:
+        _check_device(device, ranks)
+        stated = None if kind is None else _checks.word(kind, "kind")
+        return _core.ChainBuilder.read(_checks.path(path), stated, ranks), (), device
+
+    return Chain._of(ranks, begin, initial)
 
 
-def gallery(name: str, *, initial: Any = 0, device: str = "auto") -> Chain:
-    """A generated chain: "mutex:N:R", "ncd:N", "twod:X:Y" or "tandem:N"."""
-    _check_device(device)
-    name = _checks.word(name, "name").removeprefix("gallery:")
-    return Chain._of(_core.ChainBuilder.generate(name), (), initial, device)
+def gallery(name: str, *, initial: Any = 0, device: str = "auto", comm: Any = None) -> Chain:
+    """A generated chain: "mutex:N:R", "ncd:N", "twod:X:Y" or "tandem:N".
+
+    With `comm`, each rank generates an even share of the states.
+    """
+    ranks = ranks_of(comm)
+
+    def begin() -> _Begun:
+        _check_device(device, ranks)
+        model = _checks.word(name, "name").removeprefix("gallery:")
+        return _core.ChainBuilder.generate(model, ranks), (), device
+
+    return Chain._of(ranks, begin, initial)

@@ -41,25 +41,25 @@ def vector(value: Any, name: str, states: int | None) -> _core.Tensor:
     return host_tensor(np.require(array, np.float64, ["C", "A"]))
 
 
-def bits(value: Any, name: str, states: int) -> bytes:
-    """A mask, or some states' numbers, as one bit for each state."""
-    is_collection = isinstance(value, set | frozenset | range)
+def bits(value: Any, name: str, states: int, own: range) -> bytes:
+    """A mask of the own states, or some of all states' numbers, as one bit for each own state."""
+    is_collection, count = isinstance(value, set | frozenset | range), len(own)
     given = np.atleast_1d(host_array(list(value) if is_collection else value, name))
-    is_full_length = given.shape == (states,) and not is_collection
+    is_full_length = given.shape == (count,) and not is_collection
     # Among three or more, zeros and ones repeat, which states' numbers would not.
-    if given.dtype == bool or (is_full_length and states > 2 and np.isin(given, (0, 1)).all()):
+    if given.dtype == bool or (is_full_length and count > 2 and np.isin(given, (0, 1)).all()):
         if not is_full_length:
-            raise InputError(f"{name} must have the shape ({states},), not {given.shape}")
+            raise InputError(f"{name} must have the shape ({count},), not {given.shape}")
         mask = given.astype(bool, copy=False)
     elif given.ndim > 1 or (given.size and given.dtype.kind == "f"):
         raise InputTypeError(f"{name} must be a mask of booleans, or the numbers of states")
-    elif is_full_length and states == 2:
+    elif is_full_length and states > 1 and count and np.isin(given, (0, 1)).all():
         raise InputError(f"{name} could be a mask or states' numbers: give booleans, or a set")
     else:
         if (wrong := given[(given < 0) | (given >= states)]).size:
             raise InputError(f"{name} has state {wrong[0]}, but they run from 0 to {states - 1}")
-        mask = np.zeros(states, bool)
-        mask[given.astype(np.int64)] = True
+        numbers, mask = given.astype(np.int64), np.zeros(count, bool)
+        mask[numbers[(numbers >= own.start) & (numbers < own.stop)] - own.start] = True
     return np.packbits(mask, bitorder="little").tobytes()
 
 
@@ -103,7 +103,9 @@ def moves_of(parts: Parts, first_row: int = 0) -> Iterator[tuple[Any, Any, Any]]
         )
 
 
-def moves_of_chunks(chunks: Iterable[Any], states: int) -> Iterator[tuple[Any, Any, Any]]:
+def moves_of_chunks(
+    chunks: Iterable[Any], states: int, own: range
+) -> Iterator[tuple[Any, Any, Any]]:
     if not isinstance(chunks, Iterable) or hasattr(chunks, "shape"):
         raise InputTypeError(f"chunks must be an iterable of chunks, not {type(chunks).__name__}")
     rows = 0
@@ -112,18 +114,18 @@ def moves_of_chunks(chunks: Iterable[Any], states: int) -> Iterator[tuple[Any, A
             yield chunk[0], chunk[1], chunk[2]
         elif hasattr(chunk, "tocoo"):
             height, width = chunk.shape
-            if width != states or rows + height > states:
+            if width != states or rows + height > len(own):
                 raise InputError(
-                    f"a block of {height} x {width} does not fit at row {rows} of {states} states"
+                    f"a block of {height} x {width} does not fit at row {rows} of {len(own)} states"
                 )
-            yield from moves_of(matrix_parts(chunk), rows)
+            yield from moves_of(matrix_parts(chunk), own.start + rows)
             rows += height
         else:
             raise InputTypeError(
                 "a chunk must be (sources, targets, rates), or a sparse block of the next rows"
             )
-    if 0 < rows < states:
-        raise InputError(f"the blocks have {rows} rows in all, but there are {states} states")
+    if 0 < rows < len(own):
+        raise InputError(f"the blocks have {rows} rows in all, but there are {len(own)} states")
 
 
 def add_moves(builder: _core.ChainBuilder, moves: Iterable[tuple[Any, Any, Any]]) -> None:

@@ -142,7 +142,7 @@ class _System:
 
     def solve(self, method: str, stopping: Stopping, restart: int = 1) -> SolveResult:
         setups = Setups(self._a, self._inverse, Choices(method, restart), "auto", self._dtype)
-        return setups.solve(self._b, self._x0, None, stopping, check=False)
+        return setups.solve(self._b, self._x0, None, stopping).result
 
 
 def _flat(vector: Any) -> Any:

@@ -6,14 +6,11 @@ mod job;
 mod lanes;
 mod layout;
 mod pipeline;
-mod saturation;
+pub(crate) mod saturation;
 
 use std::marker::PhantomData;
 
 use job::{Job, Members};
-// For the benchmark, and no part of the interface.
-#[doc(hidden)]
-pub use saturation::saturation_curve;
 
 use crate::error::require;
 use crate::{Device, DeviceChoice, Result, Scalar, View, ViewMut};
@@ -40,8 +37,8 @@ const LEAST_FOR_A_GPU: usize = 64;
 /// use warpla::batched::Batch;
 ///
 /// let mut a = vec![0.0, 2.0, 4.0, 0.0, /* and a singular one: */ 1.0, 1.0, 1.0, 1.0];
-/// let mut statuses = [0; 2];
-/// Batch::new(2, 2).invert_in_place(a[..].as_mut().into(), statuses[..].as_mut().into())?;
+/// let mut statuses = vec![0; 2];
+/// Batch::new(2, 2).invert_in_place(&mut a, &mut statuses)?;
 /// assert_eq!(a[..4], [0.0, 0.25, 0.5, 0.0]);
 /// assert!(statuses[0] == 0 && statuses[1] > 0);
 /// # Ok::<(), warpla::Error>(())
@@ -75,7 +72,13 @@ impl<T: Scalar> Batch<T> {
     }
 
     /// The inverses, by Gauss-Jordan elimination with partial pivoting.
-    pub fn invert(self, a: View<T>, inverses: ViewMut<T>, statuses: ViewMut<i32>) -> Result<()> {
+    pub fn invert<'a>(
+        self,
+        a: impl Into<View<'a, T>>,
+        inverses: impl Into<ViewMut<'a, T>>,
+        statuses: impl Into<ViewMut<'a, i32>>,
+    ) -> Result<()> {
+        let (a, inverses, statuses) = (a.into(), inverses.into(), statuses.into());
         self.run(
             Job::Invert,
             Members { a, results: inverses, statuses, ..Members::none(a.device()) },
@@ -83,20 +86,26 @@ impl<T: Scalar> Batch<T> {
     }
 
     /// The same, over the matrices themselves.
-    pub fn invert_in_place(self, a: ViewMut<T>, statuses: ViewMut<i32>) -> Result<()> {
+    pub fn invert_in_place<'a>(
+        self,
+        a: impl Into<ViewMut<'a, T>>,
+        statuses: impl Into<ViewMut<'a, i32>>,
+    ) -> Result<()> {
+        let (a, statuses) = (a.into(), statuses.into());
         let none = Members::none(a.device());
         self.run(Job::InvertInPlace, Members { results: a, statuses, ..none })
     }
 
     /// Solves A X = B by LU with partial pivoting. Each B and X is `n` x `columns`, row by row.
-    pub fn solve(
+    pub fn solve<'a>(
         self,
-        a: View<T>,
+        a: impl Into<View<'a, T>>,
         columns: usize,
-        b: View<T>,
-        x: ViewMut<T>,
-        statuses: ViewMut<i32>,
+        b: impl Into<View<'a, T>>,
+        x: impl Into<ViewMut<'a, T>>,
+        statuses: impl Into<ViewMut<'a, i32>>,
     ) -> Result<()> {
+        let (a, b, x, statuses) = (a.into(), b.into(), x.into(), statuses.into());
         self.run(
             Job::Solve { columns },
             Members { a, b, results: x, statuses, ..Members::none(a.device()) },
@@ -104,7 +113,12 @@ impl<T: Scalar> Batch<T> {
     }
 
     /// The determinants: 0 if singular, and NaN if not finite.
-    pub fn determinants(self, a: View<T>, determinants: ViewMut<T>) -> Result<()> {
+    pub fn determinants<'a>(
+        self,
+        a: impl Into<View<'a, T>>,
+        determinants: impl Into<ViewMut<'a, T>>,
+    ) -> Result<()> {
+        let (a, determinants) = (a.into(), determinants.into());
         self.run(
             Job::Determinant,
             Members { a, results: determinants, ..Members::none(a.device()) },
@@ -112,12 +126,13 @@ impl<T: Scalar> Batch<T> {
     }
 
     /// Each determinant as a sign, of magnitude 1 or 0, and the logarithm of its magnitude.
-    pub fn log_determinants(
+    pub fn log_determinants<'a>(
         self,
-        a: View<T>,
-        signs: ViewMut<T>,
-        logarithms: ViewMut<T::Real>,
+        a: impl Into<View<'a, T>>,
+        signs: impl Into<ViewMut<'a, T>>,
+        logarithms: impl Into<ViewMut<'a, T::Real>>,
     ) -> Result<()> {
+        let (a, signs, logarithms) = (a.into(), signs.into(), logarithms.into());
         self.run(
             Job::LogDeterminant,
             Members { a, results: signs, reals: logarithms, ..Members::none(a.device()) },
@@ -125,7 +140,12 @@ impl<T: Scalar> Batch<T> {
     }
 
     /// 1 / (‖A‖₁ ‖A⁻¹‖₁), from the inverse itself: 0 if singular, and NaN if not finite.
-    pub fn reciprocal_conditions(self, a: View<T>, reciprocals: ViewMut<T::Real>) -> Result<()> {
+    pub fn reciprocal_conditions<'a>(
+        self,
+        a: impl Into<View<'a, T>>,
+        reciprocals: impl Into<ViewMut<'a, T::Real>>,
+    ) -> Result<()> {
+        let (a, reciprocals) = (a.into(), reciprocals.into());
         self.run(Job::Condition, Members { a, reals: reciprocals, ..Members::none(a.device()) })
     }
 

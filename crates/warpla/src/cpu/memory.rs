@@ -4,12 +4,33 @@ use crate::{Error, Result};
 
 /// A vector of zeros, or an error where `vec!` would abort. Pages are mapped on first use.
 pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    let mut vector = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
-        device: "cpu".into(),
-        bytes: len.saturating_mul(size_of::<T>()),
-    })?;
+    let mut vector = bytemuck::try_zeroed_vec(len).map_err(|()| no_room_for::<T>(len))?;
     prefer_huge_pages(&mut vector);
     Ok(vector)
+}
+
+/// `Vec::reserve`, with an error where that would abort.
+#[inline]
+pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+    let len = vector.len().saturating_add(more).max(2 * vector.capacity());
+    vector.try_reserve(more).map_err(|_| no_room_for::<T>(len))
+}
+
+/// The same for `Vec::push`.
+#[inline]
+pub(crate) fn push<T>(vector: &mut Vec<T>, element: T) -> Result<()> {
+    reserve(vector, 1).map(|()| vector.push(element))
+}
+
+/// The same for `collect`. It takes memory only as elements arrive, whatever was promised.
+pub(crate) fn collect<T>(elements: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut vector = Vec::new();
+    elements.into_iter().try_for_each(|element| push(&mut vector, element?)).map(|()| vector)
+}
+
+#[cold]
+fn no_room_for<T>(len: usize) -> Error {
+    Error::OutOfMemory { device: "cpu".into(), bytes: len.saturating_mul(size_of::<T>()) }
 }
 
 /// Faulting memory in 4 KiB at a time costs more than filling it.

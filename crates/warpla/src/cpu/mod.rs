@@ -13,9 +13,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use memory::{prefetch, prefetch_address, prefetch_ahead, zeros};
+pub(crate) use memory::{
+    collect, prefetch, prefetch_address, prefetch_ahead, push, reserve, zeros,
+};
 pub(crate) use pool::{on_pool, threads};
-pub(crate) use system::{available_memory, system_fact};
+pub(crate) use system::{available_memory, share_machine, system_fact};
 
 use crate::{Element, Result};
 
@@ -41,17 +43,31 @@ pub(crate) fn map<I: Send, R: Send>(
             || work(task),
         )
     };
-    let tasks: Vec<I> = tasks.into_iter().collect();
+    map_listed(tasks.into_iter().collect(), &run)
+}
+
+/// Not generic over the work, so that each kernel is compiled once, and this rarely.
+fn map_listed<I: Send, R: Send>(tasks: Vec<I>, run: &(dyn Fn(I) -> R + Sync)) -> Vec<R> {
+    let mut results = Vec::with_capacity(tasks.len());
     if tasks.len() < 2 {
-        return tasks.into_iter().map(run).collect();
+        for task in tasks {
+            results.push(run(task));
+        }
+        return results;
     }
     // Each task gives way to its result. Only one thread ever takes a given lock.
-    let slots: Vec<_> = tasks.into_iter().map(|task| Mutex::new((Some(task), None))).collect();
+    let mut slots = Vec::with_capacity(tasks.len());
+    for task in tasks {
+        slots.push(Mutex::new((Some(task), None)));
+    }
     pool::share_out(slots.len(), &|index| {
         let (task, result) = &mut *slots[index].lock().expect("no other thread has it");
         *result = task.take().map(run);
     });
-    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
+    for slot in &mut slots {
+        results.push(slot.get_mut().ok().and_then(|slot| slot.1.take()).expect("each task ran"));
+    }
+    results
 }
 
 /// [`map`] for tasks that return nothing.

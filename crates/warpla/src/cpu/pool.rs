@@ -9,10 +9,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 /// The pool and the process that started it: threads do not survive a `fork`.
 static POOL: RwLock<Option<(u32, Option<&'static ThreadPool>)>> = RwLock::new(None);
 
-/// The number of threads in use: `WARPLA_NUM_THREADS`, or else one per core.
+/// The number of threads in use: `WARPLA_NUM_THREADS`, or else one for each of its cores.
 pub(crate) fn threads() -> usize {
     let asked = std::env::var("WARPLA_NUM_THREADS").ok().and_then(|count| count.parse().ok());
-    asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
+    asked.map_or_else(super::system::own_cores, NonZero::get)
 }
 
 /// Runs `work` on a pool thread, from which parallel loops start without a costly hand-over.

@@ -1,5 +1,28 @@
 //! What the operating system says about this machine. Only Linux says anything.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// The ranks of this job that run on this machine.
+static SHARERS: AtomicUsize = AtomicUsize::new(1);
+
+pub(crate) fn share_machine(ranks: usize) {
+    SHARERS.fetch_max(ranks, Ordering::Relaxed);
+}
+
+/// The cores that this process may use, up to its share of the machine's.
+pub(super) fn own_cores() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+    let sharers = SHARERS.load(Ordering::Relaxed);
+    if sharers == 1 {
+        return allowed;
+    }
+    // A launcher that binds the ranks has done the sharing, and then fewer are allowed than online.
+    let online = std::fs::read_to_string("/proc/stat").map_or(allowed, |text| {
+        text.lines().filter(|line| line.starts_with("cpu") && !line.starts_with("cpu ")).count()
+    });
+    allowed.min(online / sharers).max(1)
+}
+
 /// The value on the line that starts with `key`, in a file of `key: value` or `key value` lines.
 pub(crate) fn system_fact(file: &str, key: &str) -> Option<String> {
     let text = std::fs::read_to_string(file).ok()?;
@@ -7,7 +30,7 @@ pub(crate) fn system_fact(file: &str, key: &str) -> Option<String> {
     Some(value.trim_start_matches([':', ' ', '\t']).trim_end().into())
 }
 
-/// The bytes that this process can still take before it is refused or killed.
+/// The bytes that this process can still take before it, or another rank here, is refused or killed.
 pub(crate) fn available_memory() -> Option<usize> {
     let number = |file: &str, key: &str| -> Option<usize> {
         system_fact(file, key)?.split_whitespace().next()?.parse().ok()
@@ -22,8 +45,8 @@ pub(crate) fn available_memory() -> Option<usize> {
             })
         });
     let address_space = number("/proc/self/limits", "Max address space");
-    (limits_of_groups.flatten().map(|limit| limit.saturating_sub(own("VmRSS"))))
-        .chain(address_space.map(|limit| limit.saturating_sub(own("VmSize"))))
+    let shared = (limits_of_groups.flatten().map(|limit| limit.saturating_sub(own("VmRSS"))))
         .chain(number("/proc/meminfo", "MemAvailable").map(|kilobytes| kilobytes * 1024))
-        .min()
+        .map(|bytes| bytes / SHARERS.load(Ordering::Relaxed));
+    shared.chain(address_space.map(|limit| limit.saturating_sub(own("VmSize")))).min()
 }

@@ -2,16 +2,16 @@
 
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys;
 
-use super::driver::{NON_BLOCKING, call, check};
-use super::{Gpu, lock};
-use crate::{Error, Result};
+use super::driver::{NON_BLOCKING, call};
+use super::{Gpu, Unpooled, lock};
+use crate::Result;
 
 pub(crate) struct Lane {
     gpu: &'static Gpu,
     stream: sys::CUstream,
-    pinned: *mut u8,
+    pinned: Unpooled,
     bytes: usize,
 }
 
@@ -30,7 +30,7 @@ impl Lane {
         let lane = idle.map_or_else(|| Self::new(gpu, bytes), Ok)?;
         // SAFETY: the memory is this lane's alone and was filled, and the stream is waited for.
         let result = unsafe {
-            let pinned = std::slice::from_raw_parts_mut(lane.pinned, bytes);
+            let pinned = std::slice::from_raw_parts_mut(lane.pinned.address as *mut u8, bytes);
             gpu.on_stream(lane.stream as usize, || {
                 work(pinned).and_then(|result| gpu.synchronize().map(|()| result))
             })
@@ -40,29 +40,17 @@ impl Lane {
     }
 
     fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
-        let _entered = gpu.enter()?;
-        let (mut pinned, mut stream) = (null_mut(), null_mut());
-        // SAFETY: the driver stores an address.
-        let status = unsafe { sys::cuMemHostAlloc(&mut pinned, bytes, 0) };
-        if status as u32 == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 {
-            return Err(Error::OutOfMemory { device: "cpu".into(), bytes });
-        }
-        check(status, "cuMemHostAlloc")?;
-        // SAFETY: that many bytes were just allocated.
-        unsafe { pinned.cast::<u8>().write_bytes(0, bytes) };
-        let created = call!(cuStreamCreate(&mut stream, NON_BLOCKING));
-        let lane = Self { gpu, stream, pinned: pinned.cast(), bytes };
-        created.map(|()| lane)
+        let (pinned, _entered, mut stream) =
+            (Unpooled::pinned(gpu, bytes)?, gpu.enter()?, null_mut());
+        call!(cuStreamCreate(&mut stream, NON_BLOCKING))?;
+        Ok(Self { gpu, stream, pinned, bytes })
     }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
         if let Ok(_entered) = self.gpu.enter() {
-            let _ = call!(cuMemFreeHost(self.pinned.cast()));
-            if !self.stream.is_null() {
-                let _ = call!(cuStreamDestroy_v2(self.stream));
-            }
+            let _ = call!(cuStreamDestroy_v2(self.stream));
         }
     }
 }

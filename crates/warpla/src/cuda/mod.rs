@@ -12,6 +12,7 @@ mod launch;
 mod memory;
 mod nvrtc;
 mod stream;
+mod unpooled;
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
@@ -27,6 +28,7 @@ pub(crate) use lane::Lane;
 pub(crate) use launch::{Argument, BLOCK, Grid, In, Out, Source, WARP, source};
 pub(crate) use memory::Allocation;
 pub use nvrtc::add_nvrtc_folder;
+pub(crate) use unpooled::Unpooled;
 
 use crate::{Error, Result, process};
 
@@ -127,6 +129,12 @@ impl Gpu {
             ));
         }
         Entered::new(self.context)
+    }
+
+    /// For another library that expects this GPU to be current.
+    pub fn while_current<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let _entered = self.enter()?;
+        work()
     }
 
     /// Waits for all work that was given to this GPU's stream.

@@ -3,103 +3,79 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::halo::{Halo, add_at};
-use super::rows::{Rows, distinct, entries};
+use super::product::Product;
+use super::rows::{Rows, entries};
+use super::{Border, Outside};
 use crate::error::require;
-use crate::group::{Communicator, Group};
-use crate::operator::FusedOperator;
-use crate::primitives::{Sum, vector};
+use crate::group::{Group, Ranks};
+use crate::operator::{FusedOperator, apply_checked};
 use crate::scalar::Math;
+use crate::sparse::assemble::EntryOrder;
 use crate::sparse::csr::Csr;
 use crate::sparse::{HERMITIAN_ROUNDINGS, Permutation, Storage};
-use crate::{Array, Device, Error, Properties, Result, Scalar, SparseMatrix, View, ViewMut};
+use crate::{
+    Array, Device, Error, Jacobi, Operator, Properties, Result, Scalar, SparseMatrix, View, ViewMut,
+};
 
 /// A square matrix of which each rank holds some rows, on its own device. Clones share the storage.
 ///
-/// [`Solver::distributed`](crate::Solver::distributed) solves with it.
+/// [`Solver::distributed`](crate::Solver::distributed) solves with it. As an [`Operator`] it maps
+/// this rank's part of x to its part of A x.
 #[derive(Clone)]
 pub struct Matrix<T> {
     pub(crate) group: Group,
     /// The own rows and columns.
     pub(crate) square: SparseMatrix<T>,
-    border: Arc<Border<T>>,
-    product: Arc<Product<T>>,
+    pub(crate) outside: Arc<Outside<T>>,
+    pub(crate) border: Arc<Border<T>>,
+    /// Of the rows as they were given.
+    order: Option<Arc<EntryOrder>>,
     nnz: usize,
-}
-
-/// The entries in other ranks' columns, on the host.
-struct Border<T> {
-    /// The own rows that have some, counted from the first.
-    rows: Vec<u32>,
-    /// Those rows, with columns numbered across the ranks.
-    entries: Rows<T>,
-}
-
-/// The border waits for the ghosts, which travel while the square is multiplied.
-pub(crate) struct Product<T> {
-    square: Option<Arc<dyn FusedOperator<T>>>,
-    border: Option<Arc<dyn FusedOperator<T>>>,
-    border_rows: Array<u32>,
-    halo: Halo,
-}
-
-fn operator<T: Scalar>(csr: &Csr<T>) -> Result<Option<Arc<dyn FusedOperator<T>>>> {
-    (csr.rows() > 0).then(|| Ok(Storage::prepared(csr)?.into_operator())).transpose()
 }
 
 impl<T: Scalar> Matrix<T> {
     /// Each rank gives its rows with all the columns, and the ranks' rows follow each other.
     /// A rank may have none. Its work runs on the device of its rows.
-    pub fn new(communicator: Arc<dyn Communicator>, rows: &SparseMatrix<T>) -> Result<Self> {
-        let group = Group::new(communicator, rows.shape().0)?;
-        group.together(|| Self::of_rows(group.clone(), rows))
+    pub fn new(ranks: &Ranks, rows: &SparseMatrix<T>) -> Result<Self> {
+        ranks.together(|| Self::of_rows(Group::new(ranks, rows.shape().0)?, rows))
     }
 
     fn of_rows(group: Group, given: &SparseMatrix<T>) -> Result<Self> {
-        let (device, own, (len, width)) = (given.device(), group.own_rows(), given.shape());
+        let (device, (len, width)) = (given.device(), given.shape());
         let all = group.all_rows(len);
         require!(
             width == all,
-            "the ranks have {all} rows in all, so each needs as many columns, not {width}"
+            "the matrix must be square, but the ranks have {all} rows in all and {width} columns"
         );
-        let (csr, is_own) =
-            (given.csr()?.on(Device::CPU)?, |column: u32| own.contains(&(column as usize)));
-        let (mut square, mut border) =
-            (Rows::new(), Border { rows: Vec::new(), entries: Rows::new() });
-        for row in 0..len {
-            let inside = entries(&csr, row).filter(|&(column, _)| is_own(column));
-            square.push(inside.map(|(column, value)| (column - own.start as u32, value)));
-            let outside = entries(&csr, row).filter(|&(column, _)| !is_own(column));
-            if outside.clone().next().is_some() {
-                border.rows.push(row as u32);
-                border.entries.push(outside);
-            }
-        }
-        drop(csr);
-        let square = SparseMatrix::plain(square.into_csr(len, device)?)?;
-        let square = if len > 0 { square.prepare()? } else { square };
-
-        let (ghosts, mut on_ghosts) =
-            (distinct(border.entries.columns.iter().copied()), Rows::new());
-        for row in 0..border.rows.len() {
-            let ghost = |column| ghosts.partition_point(|&other| other < column) as u32;
-            on_ghosts.push(border.entries.row(row).map(|(column, value)| (ghost(column), value)));
-        }
-        let product = Product {
-            square: (len > 0)
-                .then(|| square.prepared_storage().map(Storage::into_operator))
-                .transpose()?,
-            border: operator(&on_ghosts.into_csr(ghosts.len(), device)?)?,
-            border_rows: View::from(&border.rows).to_device(device)?,
-            halo: Halo::new(&group, &ghosts, device)?,
+        group.require_alike(T::NAME, "type of values")?;
+        let (square, outside) = match group.is_alone() {
+            true => (given.clone(), Outside::of_entries(std::iter::empty())),
+            false => split(given, group.own_rows())?,
         };
-        let nnz = group.gather(&[given.nnz() as u64])?.iter().sum::<u64>() as usize;
-        Ok(Self { group, square, border: border.into(), product: product.into(), nnz })
+        Ok(Self {
+            border: Border::new(&group, &outside, device)?.into(),
+            outside: outside.into(),
+            order: given.order_on_host()?,
+            nnz: group.count(given.nnz())?,
+            square,
+            group,
+        })
+    }
+
+    /// The same in the format with the fastest product: see [`SparseMatrix::prepare`]. The other
+    /// ranks take no part in this.
+    pub fn prepare(&self) -> Result<Self> {
+        Ok(Self { square: self.square.prepare()?, ..self.clone() })
+    }
+
+    /// The processes that hold it.
+    pub fn ranks(&self) -> &Ranks {
+        &self.group
     }
 
     /// The rows of all ranks.
     pub fn size(&self) -> usize {
-        self.group.all_rows(0)
+        self.group.all_rows(self.local_rows().len())
     }
 
     /// The entries of all ranks.
@@ -107,8 +83,13 @@ impl<T: Scalar> Matrix<T> {
         self.nnz
     }
 
+    /// This rank's entries.
+    pub fn local_nnz(&self) -> usize {
+        self.square.nnz() + self.outside_columns().len()
+    }
+
     /// This rank's rows, and so its part of each vector.
-    pub fn rows(&self) -> Range<usize> {
+    pub fn local_rows(&self) -> Range<usize> {
         self.group.own_rows()
     }
 
@@ -117,32 +98,80 @@ impl<T: Scalar> Matrix<T> {
         self.square.device()
     }
 
+    /// The memory that this rank's entries take.
+    pub fn bytes(&self) -> usize {
+        self.square.bytes() + self.outside_columns().len() * (size_of::<u32>() + size_of::<T>())
+    }
+
+    /// This rank's rows with all the columns, on the CPU. The other ranks take no part in this.
+    ///
+    /// [`SparseMatrix::update_values`] on them takes the order that they were first built in.
+    pub fn local_part(&self) -> Result<SparseMatrix<T>> {
+        let square = self.square.csr()?.on(Device::CPU)?;
+        let mut rows = Rows::with_room(square.rows(), self.local_nnz());
+        (0..square.rows()).for_each(|row| rows.push(self.row(&square, row)));
+        let plain = SparseMatrix::plain(rows.into_csr(self.size(), Device::CPU)?)?;
+        Ok(plain.with_order(self.order.clone()))
+    }
+
     /// This rank's part of A x, from its part of `x` and on that part's device.
     pub fn multiply<'a>(&self, x: impl Into<View<'a, T>>) -> Result<Array<T>> {
-        let (x, len) = (x.into(), self.rows().len());
+        let x = x.into();
         self.group.together(|| {
-            require!(x.len() == len, "x has {} elements, but the rank has {len} rows", x.len());
-            let moved =
-                (x.device() != self.device()).then(|| x.to_device(self.device())).transpose()?;
-            let mut y = Array::unfilled(self.device(), len)?;
-            self.product.apply(moved.as_ref().map_or(x, Array::view), y.view_mut())?;
-            y.into_device(x.device())
+            let mut y = Array::unfilled(x.device(), self.local_rows().len())?;
+            self.apply_own(x, y.view_mut()).map(|()| y)
         })
     }
 
-    /// The product for vectors in this order. `square` is this matrix's.
+    fn apply_own(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        let len = self.local_rows().len();
+        require!(x.len() == len, "x has {} elements, but the rank has {len} rows", x.len());
+        apply_checked(self, 1, x, y, |x, mut y| {
+            let terms = self.border.terms(x, || self.square.apply(x, y.view_mut()))?;
+            self.border.add(terms.view(), y, None)
+        })
+    }
+
+    /// The inverses of the diagonal blocks of this size, which must not straddle ranks.
+    pub fn jacobi(&self, block_size: usize) -> Result<Jacobi<T>> {
+        self.group.together(|| self.own_jacobi(block_size))
+    }
+
+    pub(crate) fn own_jacobi(&self, block_size: usize) -> Result<Jacobi<T>> {
+        self.require_whole_blocks(block_size)?;
+        Jacobi::with_blocks(&self.square, block_size).map_err(|error| self.across(error))
+    }
+
+    pub(super) fn require_whole_blocks(&self, size: usize) -> Result<()> {
+        let rows = self.local_rows();
+        require!(
+            rows.is_empty() || rows.start.is_multiple_of(size.max(1)),
+            "the rank's rows start at {}, which is within a block of {size}",
+            rows.start
+        );
+        Ok(())
+    }
+
+    /// An error about the square, with its place numbered across the ranks.
+    pub(crate) fn across(&self, mut error: Error) -> Error {
+        if let Error::NotFinite { column: Some(column), .. } = &mut error {
+            *column += self.local_rows().start;
+        }
+        error.with_rows(|row| self.local_rows().start + row)
+    }
+
+    /// The product with this form of the square.
     pub(crate) fn product(
         &self,
-        square: &Csr<T>,
+        square: impl FnOnce() -> Result<Storage<T>>,
         order: Option<&Permutation>,
     ) -> Result<Arc<dyn FusedOperator<T>>> {
-        let (Some(order), plain) = (order, &*self.product) else { return Ok(self.product.clone()) };
-        Ok(Arc::new(Product {
-            square: operator(&order.renumber_matrix(square)?)?,
-            border: plain.border.clone(),
-            border_rows: vector::gather(order.new_of_old.view(), plain.border_rows.view())?,
-            halo: plain.halo.renumbered(order)?,
-        }))
+        let square = (!self.local_rows().is_empty()).then(square).transpose()?;
+        let border = match order.map(|order| order.new_of_old.on(Device::CPU)).transpose()? {
+            Some(places) => self.border.renumbered(|row| places.host()[row as usize])?.into(),
+            None => self.border.clone(),
+        };
+        Ok(Arc::new(Product { square: square.map(Storage::into_operator), border }))
     }
 
     /// An own row, counted from the first, with columns numbered across the ranks. `square` is this
@@ -152,113 +181,85 @@ impl<T: Scalar> Matrix<T> {
         square: &'a Csr<T>,
         row: usize,
     ) -> impl Iterator<Item = (u32, T)> + 'a {
-        let (first, Border { rows, entries: outside }) = (self.rows().start as u32, &*self.border);
-        let outside = rows.binary_search(&(row as u32)).into_iter().flat_map(|at| outside.row(at));
+        let (first, outside) = (self.local_rows().start as u32, self.outside.row(row as u32));
         let inside = entries(square, row).map(move |(column, value)| (first + column, value));
         let before = outside.clone().take_while(move |&(column, _)| column < first);
         before.chain(inside).chain(outside.skip_while(move |&(column, _)| column < first))
     }
 
     pub(super) fn outside_columns(&self) -> &[u32] {
-        &self.border.entries.columns
+        &self.outside.entries.columns
+    }
+
+    /// It differs, all but surely, between matrices with other rows or entries on this rank.
+    pub(crate) fn fingerprint(&self) -> Result<u64> {
+        use std::hash::BuildHasher;
+        let inside = self.square.csr()?.pattern().fingerprint()?;
+        let parts = (self.local_rows(), inside, &self.outside.rows, self.outside_columns());
+        Ok(foldhash::quality::FixedState::default().hash_one(parts))
+    }
+
+    pub(crate) fn require_pattern(&self, fingerprint: u64) -> Result<()> {
+        require!(
+            self.fingerprint()? == fingerprint,
+            "the new matrix has other rows or another pattern than the old one: store the same \
+             entries, zeros included, or set up anew"
+        );
+        Ok(())
     }
 
     /// Whether the whole may be positive definite. It fails unless all entries are finite.
     pub(crate) fn may_be_definite(&self) -> Result<bool> {
-        let (first, Border { rows, entries }) = (self.rows().start, &*self.border);
-        let across = |row: usize, column: usize| Error::NotFinite {
-            what: "the matrix",
-            row: first + row,
-            column: Some(column),
-        };
-        let own = Properties::of_system(&self.square.csr()?).map_err(|error| match error {
-            Error::NotFinite { row, column: Some(column), .. } => across(row, first + column),
-            other => other,
-        })?;
-        let (mut places, mut values) =
-            (vec![Vec::new(); self.group.size()], vec![Vec::new(); self.group.size()]);
-        for (at, &row) in rows.iter().enumerate() {
-            for (column, value) in entries.row(at) {
-                if !value.is_finite() {
-                    return Err(across(row as usize, column as usize));
-                }
-                let owner = self.group.owner_of(column as usize);
-                places[owner].push([column, first as u32 + row]);
-                values[owner].push(value.conj());
-            }
+        let own = Properties::of_system(&self.square.csr()?).map_err(|error| self.across(error))?;
+        if let Some((row, column, _)) = self.outside.iter().find(|entry| !entry.2.is_finite()) {
+            let (row, column) = (self.local_rows().start + row as usize, Some(column as usize));
+            return Err(Error::NotFinite { what: "the matrix", row, column });
         }
-        let (places, values) = (self.group.all_to_all(&places)?, self.group.all_to_all(&values)?);
-        let is_mirrored = places.iter().flatten().zip(values.iter().flatten()).all(
-            |(&[row, column], &mirror)| {
-                let mut own = rows
-                    .binary_search(&(row - first as u32))
-                    .into_iter()
-                    .flat_map(|at| entries.row(at));
-                let value = own.find(|entry| entry.0 == column).map_or(T::zero(), |entry| entry.1);
-                (value - mirror).magnitude()
+        let is_mirrored =
+            self.outside.transposed(&self.group)?.iter().all(|&(row, column, mirror)| {
+                (self.outside.at(row, column) - mirror.conj()).magnitude()
                     <= HERMITIAN_ROUNDINGS * T::EPSILON * mirror.magnitude()
-            },
-        );
+            });
         Ok(!self.group.any(!(is_mirrored && own.may_be_definite()))?)
     }
 }
 
-impl<T: Scalar> Product<T> {
-    /// The border's part of the product, for its rows. `interior` gets the square, if there is one.
-    fn of_border(
-        &self,
-        x: View<T>,
-        interior: impl FnOnce(&dyn FusedOperator<T>) -> Result<()>,
-    ) -> Result<Array<T>> {
-        let ghosts = self.halo.fetch(x, || self.square.as_deref().map_or(Ok(()), interior))?;
-        let mut terms = Array::unfilled(x.device(), self.border_rows.len())?;
-        self.border
-            .as_ref()
-            .map_or(Ok(()), |border| border.apply(ghosts.view(), terms.view_mut()))?;
-        Ok(terms)
+fn split<T: Scalar>(
+    given: &SparseMatrix<T>,
+    own: Range<usize>,
+) -> Result<(SparseMatrix<T>, Outside<T>)> {
+    let (csr, is_own) =
+        (given.csr()?.on(Device::CPU)?, |column: u32| own.contains(&(column as usize)));
+    let outside = Outside::of_entries((0..own.len()).flat_map(|row| {
+        let outside = entries(&csr, row).filter(|&(column, _)| !is_own(column));
+        outside.map(move |(column, value)| (row as u32, column, value))
+    }));
+    let mut square = Rows::with_room(own.len(), csr.nnz() - outside.entries.columns.len());
+    for row in 0..own.len() {
+        let inside = entries(&csr, row).filter(|&(column, _)| is_own(column));
+        square.push(inside.map(|(column, value)| (column - own.start as u32, value)));
     }
+    drop(csr);
+    Ok((SparseMatrix::plain(square.into_csr(own.len(), given.device())?)?, outside))
 }
 
-impl<T: Scalar> FusedOperator<T> for Product<T> {
-    fn apply(&self, x: View<T>, mut y: ViewMut<T>) -> Result<()> {
-        let terms = self.of_border(x, |square| square.apply(x, y.view_mut()))?;
-        add_at(terms.view(), self.border_rows.view(), y)
+impl<T: Scalar> Operator<T> for Matrix<T> {
+    fn shape(&self) -> (usize, usize) {
+        self.square.shape()
     }
 
-    fn apply_and_dot(
-        &self,
-        x: View<T>,
-        mut y: ViewMut<T>,
-        weight: View<T>,
-        sum: &mut Sum<T::Wide>,
-    ) -> Result<()> {
-        let terms =
-            self.of_border(x, |square| square.apply_and_dot(x, y.view_mut(), weight, sum))?;
-        vector::dot(vector::gather(weight, self.border_rows.view())?.view(), terms.view(), sum)?;
-        add_at(terms.view(), self.border_rows.view(), y)
+    fn device(&self) -> Device {
+        self.device()
     }
 
-    fn residual(&self, b: View<T>, x: View<T>, mut r: ViewMut<T>) -> Result<()> {
-        let terms = self.of_border(x, |square| square.residual(b, x, r.view_mut()))?;
-        let mut negated = Array::unfilled(x.device(), terms.len())?;
-        vector::scale(terms.view(), -1.0, negated.view_mut())?;
-        add_at(negated.view(), self.border_rows.view(), r)
-    }
-
-    fn is_native(&self) -> bool {
-        false
+    fn apply(&self, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        self.group.together(|| self.apply_own(x, y))
     }
 }
 
 impl<T: Scalar> std::fmt::Debug for Matrix<T> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            formatter,
-            "Matrix(rows {:?} of {}, {}, on {})",
-            self.rows(),
-            self.size(),
-            T::NAME,
-            self.device()
-        )
+        let (rows, size, device) = (self.local_rows(), self.size(), self.device());
+        write!(formatter, "Matrix(rows {rows:?} of {size}, {}, on {device})", T::NAME)
     }
 }

@@ -10,8 +10,10 @@ pub(super) struct Rows<T> {
 }
 
 impl<T: Scalar> Rows<T> {
-    pub fn new() -> Self {
-        Self { offsets: vec![0], columns: Vec::new(), values: Vec::new() }
+    pub fn with_room(rows: usize, entries: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        Self { offsets, columns: Vec::with_capacity(entries), values: Vec::with_capacity(entries) }
     }
 
     pub fn len(&self) -> usize {
@@ -30,6 +32,13 @@ impl<T: Scalar> Rows<T> {
     pub fn row(&self, row: usize) -> impl Iterator<Item = (u32, T)> + Clone {
         let entries = self.offsets[row] as usize..self.offsets[row + 1] as usize;
         self.columns[entries.clone()].iter().copied().zip(self.values[entries].iter().copied())
+    }
+
+    /// The value there, which is zero if none is stored.
+    pub fn at(&self, row: usize, column: u32) -> T {
+        let entries = self.offsets[row] as usize..self.offsets[row + 1] as usize;
+        let found = self.columns[entries.clone()].binary_search(&column);
+        found.map_or(T::zero(), |at| self.values[entries.start + at])
     }
 
     pub fn into_csr(self, columns: usize, device: Device) -> Result<Csr<T>> {

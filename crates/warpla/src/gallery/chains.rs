@@ -3,19 +3,29 @@
 use std::sync::Arc;
 
 use crate::error::require;
+use crate::group::Ranks;
 use crate::markov::{Builder, Kind};
 use crate::sparse::assemble::MAX_DIMENSION;
 use crate::{Error, Result};
 
 /// Generates a chain such as `ncd:100`, which then only has to be built.
 pub fn chain(name: &str) -> Result<Builder> {
+    distributed_chain(&Ranks::default(), name)
+}
+
+/// The same with the states shared evenly among the ranks, each of which generates only its own.
+pub fn distributed_chain(ranks: &Ranks, name: &str) -> Result<Builder> {
+    ranks.together(|| ranks.require_alike(name, "chain").and_then(|()| generate(ranks, name)))
+}
+
+fn generate(ranks: &Ranks, name: &str) -> Result<Builder> {
     let mut parts = name.split(':');
     let model = parts.next().unwrap_or_default();
     let sizes: Result<Vec<u32>, _> = parts.map(str::parse).collect();
     let sizes: Vec<_> = sizes.unwrap_or_default().into_iter().map(u128::from).collect();
     let start = |states: u128| {
         require!(states <= MAX_DIMENSION as u128, "'{name}' has more than {MAX_DIMENSION} states");
-        Builder::new(Kind::Ctmc, states as usize)
+        Builder::distributed(ranks, Kind::Ctmc, states as usize, ranks.share(states as usize))
     };
     match (model, &sizes[..]) {
         ("mutex", &[processes @ 1..=64, most]) => {

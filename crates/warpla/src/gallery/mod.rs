@@ -22,5 +22,5 @@
 mod chains;
 mod stencils;
 
-pub use chains::chain;
-pub use stencils::generate;
+pub use chains::{chain, distributed_chain};
+pub use stencils::{generate, generate_rows};

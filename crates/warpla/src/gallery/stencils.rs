@@ -1,9 +1,11 @@
 //! Finite-volume stencils on square grids with fixed walls.
 
+use std::ops::Range;
+
 use crate::error::require;
 use crate::primitives::exclusive_scan;
 use crate::scalar::Math;
-use crate::sparse::assemble::MAX_DIMENSION;
+use crate::sparse::assemble::{MAX_DIMENSION, require_rows};
 use crate::sparse::csr::{Csr, ROWS_PER_TASK};
 use crate::{Error, Result, Scalar, SparseMatrix, cpu};
 
@@ -28,7 +30,18 @@ const PROBLEMS: [(&str, Physics, u32, usize); 8] = [
 
 /// Builds a problem such as `poisson3d:100` on the CPU. The same name gives the same matrix.
 pub fn generate<T: Scalar>(name: &str) -> Result<SparseMatrix<T>> {
-    Stencil::parse(name)?.build().and_then(SparseMatrix::plain)
+    generate_rows(name, |all| 0..all)
+}
+
+/// Builds only the rows that `choose` picks, given the number of all. They keep all the columns.
+pub fn generate_rows<T: Scalar>(
+    name: &str,
+    choose: impl FnOnce(usize) -> Range<usize>,
+) -> Result<SparseMatrix<T>> {
+    let stencil = Stencil::parse(name)?;
+    let rows = choose(stencil.cells);
+    require_rows(&rows, stencil.cells)?;
+    stencil.build(rows).and_then(SparseMatrix::plain)
 }
 
 struct Stencil {
@@ -97,12 +110,12 @@ impl Stencil {
         }
     }
 
-    fn build<T: Scalar>(&self) -> Result<Csr<T>> {
-        let n = self.cells;
-        let length = |cell| {
-            self.neighbours(cell).filter(|(neighbour, _)| neighbour.is_some()).count() as u64
+    fn build<T: Scalar>(&self, rows: Range<usize>) -> Result<Csr<T>> {
+        let (first, n) = (rows.start, rows.len());
+        let length = |row| {
+            self.neighbours(first + row).filter(|(neighbour, _)| neighbour.is_some()).count() as u64
         };
-        let mut offsets = cpu::tabulate(n + 1, |cell| if cell < n { length(cell) } else { 0 })?;
+        let mut offsets = cpu::tabulate(n + 1, |row| if row < n { length(row) } else { 0 })?;
         exclusive_scan(offsets[..].as_mut().into())?;
         let (mut columns, mut values) =
             (cpu::zeros(offsets[n] as usize)?, cpu::zeros(offsets[n] as usize)?);
@@ -110,7 +123,11 @@ impl Stencil {
         let mut rest = (&mut columns[..], &mut values[..]);
         let tasks = cpu::ranges(0..n, ROWS_PER_TASK).map(|cells| {
             let len = (offsets[cells.end] - offsets[cells.start]) as usize;
-            (cells, cpu::take(&mut rest.0, len), cpu::take(&mut rest.1, len))
+            (
+                first + cells.start..first + cells.end,
+                cpu::take(&mut rest.0, len),
+                cpu::take(&mut rest.1, len),
+            )
         });
         cpu::for_each(tasks, |(cells, columns, values): (_, &mut [u32], &mut [T])| {
             let mut entry = 0;
@@ -134,7 +151,7 @@ impl Stencil {
             }
         });
         Ok(Csr {
-            shape: (n, n),
+            shape: (n, self.cells),
             offsets: offsets.into(),
             columns: columns.into(),
             values: values.into(),

@@ -1,6 +1,6 @@
 //! What warpla needs of MPI.
 
-use crate::{Device, DeviceChoice, Result, cuda};
+use crate::{Result, View, ViewMut};
 
 /// The processes that share a job. `warpla-mpi` implements it.
 ///
@@ -15,26 +15,49 @@ pub trait Communicator: Send + Sync {
     /// This process's number among those on its machine.
     fn local_rank(&self) -> usize;
 
+    /// The number of processes on its machine.
+    fn local_size(&self) -> usize;
+
+    /// Whether [`exchange`](Self::exchange) may be given GPU memory. Otherwise it gets host memory.
+    fn is_cuda_aware(&self) -> bool {
+        false
+    }
+
     /// Fills `all` with each rank's equally long bytes, in rank order.
     fn all_gather(&self, own: &[u8], all: &mut [u8]) -> Result<()>;
 
     /// Starts to send to and receive from these ranks, calls `meanwhile` once, and waits for the
-    /// messages. None is empty, and each has a partner of the same length.
+    /// messages. None is empty or longer than 1 GiB, and those between two ranks match in order.
     fn exchange(
         &self,
-        sends: &[(usize, &[u8])],
-        receives: &mut [(usize, &mut [u8])],
+        sends: &[(usize, View<u8>)],
+        receives: &mut [(usize, ViewMut<u8>)],
         meanwhile: &mut dyn FnMut(),
     ) -> Result<()>;
+}
 
-    /// The device for this rank. A machine's ranks take its GPUs in turn, and `Auto` takes the CPU
-    /// only if that GPU cannot be used.
-    fn device(&self, choice: DeviceChoice) -> Result<Device> {
-        let own = || Device::cuda(self.local_rank() % cuda::hardware()?.len().max(1));
-        match choice {
-            DeviceChoice::Auto => Ok(own().unwrap_or(Device::CPU)),
-            DeviceChoice::Cuda(None) => own(),
-            named => named.resolve(Device::CPU, 0),
-        }
-    }
+/// For the adapters of MPI: whether `WARPLA_CUDA_AWARE_MPI=1` asks for GPU memory in messages.
+///
+/// MPI would crash on memory that it does not know, so this fails if the library says that it lacks
+/// CUDA support.
+pub fn wants_cuda_aware_mpi() -> Result<bool> {
+    let is_asked = std::env::var_os("WARPLA_CUDA_AWARE_MPI").is_some_and(|value| value == "1");
+    crate::error::require!(
+        !is_asked || has_cuda_support() != Some(false),
+        "WARPLA_CUDA_AWARE_MPI is set, but this MPI was built without CUDA support"
+    );
+    Ok(is_asked)
+}
+
+#[cfg(unix)]
+fn has_cuda_support() -> Option<bool> {
+    let process = libloading::os::unix::Library::this();
+    // SAFETY: Open MPI and MPICH give the function this signature.
+    let query = unsafe { process.get::<extern "C" fn() -> i32>(b"MPIX_Query_cuda_support") };
+    query.ok().map(|query| query() != 0)
+}
+
+#[cfg(not(unix))]
+fn has_cuda_support() -> Option<bool> {
+    None
 }

@@ -36,12 +36,12 @@ fn lasting(text: &Value) -> &'static str {
     known.get(text).expect("it was just put there")
 }
 
-/// `rank` is where it happened, unless that is everywhere. Rows are numbered across the ranks.
-pub(super) fn decode(bytes: &[u8], rank: Option<usize>) -> Error {
+/// `rank` is where it happened. Rows are numbered across the ranks.
+pub(super) fn decode(bytes: &[u8], rank: usize) -> Error {
     let fields: Value = serde_json::from_slice(bytes).unwrap_or_default();
     let (text, number) =
         (fields[1].as_str().unwrap_or(""), |at: usize| fields[at].as_u64().map(|n| n as usize));
-    let message = rank.map_or(text.into(), |rank| format!("on rank {rank}: {text}"));
+    let message = format!("on rank {rank}: {text}");
     let amount = number(2).unwrap_or(0);
     match fields[0].as_str().unwrap_or("") {
         "not finite" => {
@@ -52,10 +52,7 @@ pub(super) fn decode(bytes: &[u8], rank: Option<usize>) -> Error {
             row: amount,
             advice: lasting(&fields[3]),
         },
-        "memory" => Error::OutOfMemory {
-            device: rank.map_or(text.into(), |rank| format!("{text} of rank {rank}")),
-            bytes: amount,
-        },
+        "memory" => Error::OutOfMemory { device: format!("{text} of rank {rank}"), bytes: amount },
         "fill" => Error::TooMuchFill { budget: amount, advice: lasting(&fields[1]) },
         "interrupted" => Error::Interrupted,
         "not converged" => Error::NotConverged(message),

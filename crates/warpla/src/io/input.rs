@@ -1,43 +1,151 @@
-//! An input file's bytes, unzipped if need be, with errors that name the file.
+//! An input file's bytes, unpacked and in UTF-8, with errors that name the file.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Take};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;
 
-use crate::{Error, Result};
+use super::limits::Expansion;
+use crate::error::require;
+use crate::group::Ranks;
+use crate::{Error, Result, cpu, interrupt};
+
+/// The name that stands for standard input.
+const STANDARD_INPUT: &str = "-";
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
+const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
+/// Formats that can only be named.
+const FOREIGN: [(&[u8], &str); 5] = [
+    (b"BZh91AY", "packed with bzip2: unpack it, or use gzip or xz"),
+    (b"\x28\xb5\x2f\xfd", "packed with Zstandard: unpack it, or use gzip or xz"),
+    (b"7z\xbc\xaf", "a 7-Zip archive: unpack it"),
+    (b"\x89HDF", "in HDF5, which cannot be read"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook or the like: save it as CSV"),
+];
 /// Four times what `xz -9` needs. The file's header picks the size, and may be damaged.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
+const BLOCK_BYTES: usize = 1 << 16;
+
+pub(super) type Bytes = Box<dyn BufRead + Send>;
 
 pub(super) struct Input {
-    pub bytes: Box<dyn BufRead + Send>,
+    /// The limit is the end of an archive's current member.
+    pub bytes: Take<Bytes>,
     /// The size on disk, or 0 for a pipe.
     pub stored_size: u64,
+    /// Of the whole file, with all that is packed within it.
+    pub expansion: Expansion,
     path: PathBuf,
     /// What errors call it.
     noun: &'static str,
 }
 
+/// Fails if several ranks are to read a pipe, of which each would get a part.
+pub fn check_shared(ranks: &Ranks, path: &Path) -> Result<()> {
+    let is_stream = path == Path::new(STANDARD_INPUT)
+        || std::fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
+    require!(
+        ranks.is_alone() || !is_stream,
+        "{}: each rank reads the input itself, so it must be a file and not a pipe",
+        path.display()
+    );
+    Ok(())
+}
+
+fn buffered(bytes: impl Read + Send + 'static) -> Take<Bytes> {
+    Read::take(Box::new(BufReader::with_capacity(BLOCK_BYTES, bytes)), u64::MAX)
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|source| Error::Io { path: path.into(), source })?;
-        let stored_size = file.metadata().map_or(0, |metadata| metadata.len());
-        let bytes = Box::new(BufReader::with_capacity(1 << 16, file));
-        let mut input = Self { bytes, stored_size, path: path.into(), noun: "file" };
-        if input.starts_with(GZIP_MAGIC)? {
-            input.bytes = Box::new(BufReader::new(MultiGzDecoder::new(input.bytes)));
-            input.noun = "gzipped file";
-        } else if input.starts_with(XZ_MAGIC)? {
-            let unpacked = XzReader::new_mem_limit(input.bytes, true, XZ_MEMORY_KIB);
-            input.bytes = Box::new(BufReader::new(unpacked));
-            input.noun = "xz file";
+        let mut input = if path == Path::new(STANDARD_INPUT) {
+            Self::of(io::stdin(), 0, "standard input".into())
+        } else {
+            let file =
+                File::open(path).map_err(|source| Error::Io { path: path.into(), source })?;
+            let stored_size = file.metadata().map_or(0, |metadata| metadata.len());
+            Self::of(file, stored_size, path.into())
+        };
+        input.unpack()?;
+        input.decode().map(|()| input)
+    }
+
+    /// These bytes as they are.
+    pub fn of(bytes: impl Read + Send + 'static, stored_size: u64, path: PathBuf) -> Self {
+        let expansion = Expansion::default();
+        Self {
+            bytes: buffered(expansion.packed(bytes)),
+            stored_size,
+            expansion,
+            path,
+            noun: "file",
         }
-        Ok(input)
+    }
+
+    fn unpack(&mut self) -> Result<()> {
+        let start = self.peek(8)?;
+        if start.starts_with(GZIP_MAGIC) {
+            let unpacked = MultiGzDecoder::new(self.take_bytes());
+            (self.bytes, self.noun) = (buffered(self.expansion.unpacked(unpacked)), "gzipped file");
+        } else if start.starts_with(XZ_MAGIC) {
+            let unpacked = XzReader::new_mem_limit(self.take_bytes(), true, XZ_MEMORY_KIB);
+            (self.bytes, self.noun) = (buffered(self.expansion.unpacked(unpacked)), "xz file");
+        }
+        match FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
+            Some((_, what)) => Err(self.invalid(None, format!("the file is {what}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn decode(&mut self) -> Result<()> {
+        if UTF16_MARKS.contains(&&*self.peek(2)?) {
+            self.bytes = buffered(DecodeReaderBytes::new(self.take_bytes()));
+        }
+        self.skip_byte_order_mark()
+    }
+
+    fn skip_byte_order_mark(&mut self) -> Result<()> {
+        match self.starts_with(UTF8_MARK)? {
+            true => self.fill(&mut [0; UTF8_MARK.len()]).map(drop),
+            false => Ok(()),
+        }
+    }
+
+    /// Has `read` take the next `size` bytes as a file of their own, and moves past them.
+    pub fn member<R>(
+        &mut self,
+        (name, size): (&str, u64),
+        read: impl FnOnce(&mut Self) -> R,
+    ) -> Result<R> {
+        let inside = self.path_of(name);
+        let outside = std::mem::replace(&mut self.path, inside);
+        self.bytes.set_limit(size);
+        self.skip_byte_order_mark()?;
+        let result = read(self);
+        self.path = outside;
+        self.skip_rest()?;
+        if self.bytes.limit() > 0 {
+            return Err(self.failed(ErrorKind::UnexpectedEof.into()));
+        }
+        self.bytes.set_limit(u64::MAX);
+        Ok(result)
+    }
+
+    /// Moves the rest into an input of its own, which must be put back in this one's place.
+    pub fn lend(&mut self) -> Self {
+        let bytes = self.take_bytes().take(self.bytes.limit());
+        Self { bytes, expansion: self.expansion.clone(), path: self.path.clone(), ..*self }
+    }
+
+    /// What errors call a member of this archive.
+    pub fn path_of(&self, member: &str) -> PathBuf {
+        format!("{}: {}", self.path.display(), member.escape_debug()).into()
     }
 
     pub fn path(&self) -> &Path {
@@ -49,20 +157,39 @@ impl Input {
         let mut start = vec![0; len];
         let filled = self.fill(&mut start)?;
         start.truncate(filled);
-        self.bytes = Box::new(io::Cursor::new(start.clone()).chain(self.take_bytes()));
+        let (limit, rest) = (self.bytes.limit() + filled as u64, self.take_bytes());
+        self.bytes = Read::take(Box::new(io::Cursor::new(start.clone()).chain(rest)), limit);
         Ok(start)
     }
 
     /// Lends the bytes to a reader that must own them, while this still words the errors.
-    pub fn take_bytes(&mut self) -> Box<dyn BufRead + Send> {
-        std::mem::replace(&mut self.bytes, Box::new(io::empty()))
+    pub fn take_bytes(&mut self) -> Bytes {
+        std::mem::replace(self.bytes.get_mut(), Box::new(io::empty()))
     }
 
     pub fn starts_with(&mut self, magic: &[u8]) -> Result<bool> {
-        self.bytes
-            .fill_buf()
-            .map(|start| start.starts_with(magic))
-            .map_err(|error| self.failed(error))
+        Ok(self.peek(magic.len())? == magic)
+    }
+
+    /// All that is left.
+    pub fn rest(&mut self) -> Result<Vec<u8>> {
+        let (mut all, mut block) = (Vec::new(), vec![0; BLOCK_BYTES]);
+        while let count @ 1.. = self.fill(&mut block)? {
+            interrupt::check()?;
+            cpu::reserve(&mut all, count)?;
+            all.extend_from_slice(&block[..count]);
+        }
+        Ok(all)
+    }
+
+    /// Reading to the end has gzip verify its checksum. Returns whether anything was left.
+    pub fn skip_rest(&mut self) -> Result<bool> {
+        let (mut block, mut was_left) = (vec![0; 1 << 13], false);
+        while self.fill(&mut block)? > 0 {
+            interrupt::check()?;
+            was_left = true;
+        }
+        Ok(was_left)
     }
 
     /// Reads until `buffer` is full or the file ends. Returns the bytes read.
@@ -83,12 +210,18 @@ impl Input {
         Error::Parse { path: self.path.clone(), line, message: message.into() }
     }
 
+    /// Turns a message into an error that has no line.
+    pub fn refusal(&self) -> impl Fn(String) -> Error {
+        |message| self.invalid(None, message)
+    }
+
     pub fn failed(&self, error: io::Error) -> Error {
         match error.kind() {
             _ if error.raw_os_error().is_some() => {
                 Error::Io { path: self.path.clone(), source: error }
             }
             ErrorKind::UnexpectedEof => self.invalid(None, "the file is cut off"),
+            ErrorKind::FileTooLarge => self.invalid(None, error.to_string()),
             _ => self.invalid(None, format!("the {} is damaged: {error}", self.noun)),
         }
     }

@@ -1,20 +1,50 @@
 //! Arrays in NumPy's `.npy` format.
 
+use std::ops::Range;
 use std::path::Path;
 
 use npyz::{DType, Deserialize, NpyFile, NpyHeader, TypeChar};
 
 use super::input::Input;
 use super::output::Output;
+use super::text;
 use crate::scalar::Math;
-use crate::{Complex32, Complex64, Error, Result, Scalar};
+use crate::{Complex32, Complex64, Error, Result, Scalar, cpu};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
+/// Enough for NumPy's most axes. Only records have more, and they are not read.
+const LONGEST_HEADER: usize = 2048;
+const MOST_ELEMENTS: u64 = 1 << 56;
+
 pub(super) struct Header(NpyHeader);
+
+/// npyz trusts a header's length and shape, and its parser takes exponential time over nesting.
+fn check_header(start: &[u8]) -> Result<(), String> {
+    let (len, text) = match start.get(MAGIC.len()..).unwrap_or_default() {
+        [1, _, a, b, text @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), text),
+        [_, _, a, b, c, d, text @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), text),
+        _ => return Err("the file is cut off".into()),
+    };
+    let text = &text[..text.len().min(len as usize)];
+    if len as usize > LONGEST_HEADER || text.iter().filter(|byte| b"([{".contains(byte)).count() > 3
+    {
+        return Err(
+            "the header is damaged, or the array has named fields: save plain numbers".into()
+        );
+    }
+    let shape = text.split(|byte| b"()[]".contains(byte)).skip(1).step_by(2);
+    let lengths = shape.flat_map(|shape| shape.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
+    let mut lengths = lengths.filter(|length| !length.is_empty()).map(text::whole);
+    match lengths.try_fold(1u64, |product, length| product.checked_mul(length?.max(1))) {
+        Some(..=MOST_ELEMENTS) => Ok(()),
+        _ => Err("the array's shape is damaged or too large".into()),
+    }
+}
 
 impl Header {
     pub fn read(input: &mut Input) -> Result<Self> {
+        check_header(&input.peek(LONGEST_HEADER + 12)?).map_err(input.refusal())?;
         NpyHeader::from_reader(&mut input.bytes).map(Self).map_err(|error| input.failed(error))
     }
 
@@ -29,14 +59,21 @@ impl Header {
         matches!(self.kind(), Some((TypeChar::Complex, _)))
     }
 
-    pub fn read_vector<T: Scalar>(&self, input: &mut Input) -> Result<Vec<T>> {
-        let shape = self.0.shape();
-        if shape.iter().filter(|&&length| length != 1).count() > 1 {
-            return Err(input
-                .invalid(None, format!("expected a vector, but the array's shape is {shape:?}")));
-        }
-        let vector = self.read_elements(input, shape.iter().product())?;
+    /// The number of elements.
+    pub fn len(&self) -> u64 {
+        self.0.shape().iter().fold(1, |product, &length| product.saturating_mul(length))
+    }
+
+    pub fn read_part<T: Scalar>(&self, input: &mut Input, kept: Range<usize>) -> Result<Vec<T>> {
+        self.skip::<T>(input, kept.start)?;
+        let vector = self.read_elements(input, kept.len() as u64)?;
+        self.skip::<T>(input, self.len() as usize - kept.end)?;
         self.finish(input).map(|()| vector)
+    }
+
+    fn skip<T: Scalar>(&self, input: &mut Input, count: usize) -> Result<()> {
+        cpu::ranges(0..count, 1 << 16)
+            .try_for_each(|piece| self.read_elements::<T>(input, piece.len() as u64).map(drop))
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -71,6 +108,16 @@ impl Header {
         }
     }
 
+    /// The whole of an array of indices, in C order.
+    pub fn read_indices(&self, input: &mut Input) -> Result<Vec<i64>> {
+        match () {
+            _ if self.holds::<i32>() => self.read_all(input, |index: i32| index.into()),
+            _ if self.holds::<u32>() => self.read_all(input, |index: u32| index.into()),
+            _ if self.holds::<i64>() => self.read_all(input, |index: i64| index),
+            _ => Err(input.invalid(None, "indices must be int32 or int64")),
+        }
+    }
+
     pub fn unsupported(&self, input: &Input) -> Error {
         let given = self.0.dtype().descr();
         input
@@ -89,12 +136,11 @@ impl Header {
     ) -> Result<Vec<T>> {
         let stored = self.convert(input, u64::MAX, convert)?;
         self.finish(input)?;
-        Ok(match self.is_column_major() {
-            true => {
-                (0..stored.len()).map(|number| stored[column_major(number, self.shape())]).collect()
-            }
-            false => stored,
-        })
+        let in_order = |number| Ok(stored[column_major(number, self.shape())]);
+        match self.is_column_major() {
+            true => cpu::collect((0..stored.len()).map(in_order)),
+            false => Ok(stored),
+        }
     }
 
     fn convert<Stored: Deserialize, T>(
@@ -103,12 +149,16 @@ impl Header {
         count: u64,
         convert: fn(Stored) -> T,
     ) -> Result<Vec<T>> {
-        // Collecting results reserves nothing, so a false length in the header costs no memory.
-        let elements = NpyFile::with_header(self.0.clone(), &mut input.bytes).data::<Stored>();
-        let vector = elements.map_err(std::io::Error::other).and_then(|elements| {
-            elements.take(count as usize).map(|element| element.map(convert)).collect()
-        });
-        vector.map_err(|error| input.failed(error))
+        let (mut vector, bytes) = (Vec::new(), &mut input.bytes);
+        let elements = NpyFile::with_header(self.0.clone(), bytes).data::<Stored>();
+        let Ok(elements) = elements else { return Err(self.unsupported(input)) };
+        for element in elements.take(count as usize) {
+            match element {
+                Ok(element) => cpu::push(&mut vector, convert(element))?,
+                Err(error) => return Err(input.failed(error)),
+            }
+        }
+        Ok(vector)
     }
 
     /// Reading to the end also has gzip verify its checksum.

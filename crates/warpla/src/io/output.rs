@@ -71,3 +71,15 @@ impl Output {
         })
     }
 }
+
+/// Writes a file, whole or not at all.
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut output = Output::create(path)?;
+    output.write(bytes)?;
+    output.finish()
+}
+
+/// Fails now if no file could be written there.
+pub fn check_path(path: &Path) -> Result<()> {
+    Output::check(path)
+}

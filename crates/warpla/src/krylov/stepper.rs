@@ -8,7 +8,6 @@ use super::gmres::Gmres;
 use super::progress::{Progress, RECENT, Stop};
 use super::{Method, Recurrence, System};
 use crate::cuda::{Graph, Scratch};
-use crate::primitives::vector;
 use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu, interrupt};
 
 /// Batches stop growing at this length, which keeps Ctrl-C and progress reports prompt.
@@ -89,7 +88,7 @@ impl<T: Scalar> Stepper<T> {
         if let Some(reduction) = &self.system.reduction {
             let mut reduced = self.system.vector()?;
             reduction.reduce(residual, reduced.view_mut())?;
-            if vector::norm(reduced.view())? <= cycle.goal {
+            if self.system.group.norm(reduced.view())? <= cycle.goal {
                 reduced.view_mut().set_bytes(0)?;
                 return reduction.expand(residual, reduced.view(), d).map(|()| Stop::Reached);
             }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::states::States;
+use super::states::{States, require_each_state};
 use crate::error::require;
+use crate::group::Group;
 use crate::{Error, Result, cpu};
 
 type OfState<T> = Arc<dyn Fn(usize) -> T + Send + Sync>;
@@ -18,7 +19,7 @@ const DEEPEST: usize = 200;
 pub enum Set<'a> {
     /// Labels or states' numbers joined by `!`, `&`, `|` and parentheses, such as `up & !(slow | "low power")`.
     Expression(&'a str),
-    /// One flag for each state.
+    /// One flag for each state, or on several ranks for each of the rank's own.
     Mask(&'a [bool]),
     /// The states' numbers.
     States(&'a [usize]),
@@ -30,7 +31,7 @@ pub enum Set<'a> {
 pub enum Reward<'a> {
     /// One of the chain's own.
     Named(&'a str),
-    /// One number for each state.
+    /// One number for each state, or on several ranks for each of the rank's own.
     Values(&'a [f64]),
 }
 
@@ -78,9 +79,10 @@ pub(super) enum Earned {
 }
 
 /// They are functions, so that a huge chain pays only for those that a query uses.
+/// They take the states' numbers, and what comes of them counts from the rank's first state.
 #[derive(Clone, Default)]
 pub(super) struct Annotations {
-    pub states: usize,
+    pub group: Group,
     pub labels: BTreeMap<String, OfState<bool>>,
     pub rewards: BTreeMap<String, Earnings>,
 }
@@ -95,7 +97,7 @@ fn unknown<V>(what: &str, name: &str, known: &BTreeMap<String, V>) -> Error {
 
 impl Annotations {
     pub fn set(&self, set: Set) -> Result<States> {
-        let states = self.states;
+        let (group, own) = (&self.group, self.group.own_rows().len());
         match set {
             Set::Expression(text) if self.labels.contains_key(text) => self.label(text),
             Set::Expression(text) => {
@@ -104,27 +106,27 @@ impl Annotations {
                 if parser.rest.trim().is_empty() { Ok(set) } else { Err(parser.expected("& or |")) }
             }
             Set::Mask(mask) => {
-                let len = mask.len();
-                require!(len == states, "a mask has {len} elements, but there are {states} states");
-                States::passing(states, |state| mask[state])
+                require_each_state("a mask", mask.len(), group)?;
+                States::passing(own, |state| mask[state])
             }
             Set::States(numbers) => {
-                let last = numbers.iter().max().unwrap_or(&0);
+                let (last, states) = (numbers.iter().max().unwrap_or(&0), group.all_rows(own));
                 require!(
                     *last < states,
                     "there is no state {last}: they run from 0 to {}",
                     states - 1
                 );
-                States::of(states, numbers.iter().copied())
+                States::of(own, numbers.iter().filter_map(|&state| group.place_of(state)))
             }
         }
     }
 
     fn label(&self, name: &str) -> Result<States> {
+        let own = self.group.own_rows();
         match (self.labels.get(name), name) {
-            (Some(holds), _) => States::passing(self.states, &**holds),
-            (None, "false") => States::none(self.states),
-            (None, "true") => States::none(self.states).map(States::complement),
+            (Some(holds), _) => States::passing(own.len(), |state| holds(own.start + state)),
+            (None, "false") => States::none(own.len()),
+            (None, "true") => States::none(own.len()).map(States::complement),
             (None, _) => match name.parse() {
                 Ok(state) => self.set(Set::States(&[state])),
                 Err(_) => Err(unknown("label", name, &self.labels)),
@@ -133,14 +135,10 @@ impl Annotations {
     }
 
     pub fn reward(&self, reward: Reward, earned: Earned) -> Result<Vec<f64>> {
-        let states = self.states;
+        let (first, states) = (self.group.own_rows().start, self.group.own_rows().len());
         let values = match reward {
             Reward::Values(values) => {
-                let len = values.len();
-                require!(
-                    len == states,
-                    "a reward has {len} elements, but there are {states} states"
-                );
+                require_each_state("a reward", values.len(), &self.group)?;
                 cpu::tabulate(states, |state| values[state])?
             }
             Reward::Named(name) => {
@@ -152,13 +150,15 @@ impl Annotations {
                      instant: ask for its cumulative or long-run value"
                 );
                 let parts = [in_state, by_moves];
-                let total = |state| parts.into_iter().flatten().map(|part| part(state)).sum();
+                let total =
+                    |state| parts.into_iter().flatten().map(|part| part(first + state)).sum();
                 cpu::tabulate(states, total)?
             }
         };
         match cpu::find(states, |state| !values[state].is_finite()) {
             Some(state) => Err(Error::InvalidInput(format!(
-                "the reward of state {state} is {}, but it must be finite",
+                "the reward of state {} is {}, but it must be finite",
+                first + state,
                 values[state]
             ))),
             None => Ok(values),

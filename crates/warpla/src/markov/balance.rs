@@ -1,15 +1,16 @@
 //! The sums of a chain's rows: what they must be, and the diagonal that follows from them.
 
 use super::Kind;
-use super::compact::{Affine, Compact};
+use super::compact::{Affine, Compact, Operand};
 use super::start::SLACK;
+use crate::group::Group;
 use crate::primitives::{Compensated, two_sum};
 use crate::{Error, Result, cpu};
 
 /// Probabilities that add up to one this closely are kept to the bit.
 const ROUNDING: f64 = 1e-14;
 
-/// Some consecutive entries of one state.
+/// Some consecutive entries of one state, which counts from the rank's first.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Share {
     pub state: u32,
@@ -36,10 +37,11 @@ pub(super) struct Settled {
     pub defect: f64,
 }
 
-/// A row with the wrong sum, and the diagonal as it was given.
+/// Some rank has a row with the wrong sum.
 pub(super) struct Unbalanced {
-    state: usize,
-    leaving: f64,
+    /// This rank's first such row and its sum off the diagonal.
+    fault: Option<(usize, f64)>,
+    /// As it was given.
     pub diagonal: Vec<f64>,
 }
 
@@ -55,7 +57,7 @@ impl Balance {
     }
 
     pub fn add(&mut self, shares: &[Share]) {
-        for share in shares {
+        for share in if self.leaving.is_empty() { &[] } else { shares } {
             let state = share.state as usize;
             let (rounded, error) = two_sum(self.leaving[state], share.leaving.value());
             self.leaving[state] = rounded;
@@ -69,8 +71,14 @@ impl Balance {
         }
     }
 
-    pub fn settle(self, kind: Kind, absorbs_deadlocks: bool) -> Result<Settled, Unbalanced> {
+    pub fn settle(
+        self,
+        group: &Group,
+        kind: Kind,
+        absorbs_deadlocks: bool,
+    ) -> Result<Result<Settled, Unbalanced>> {
         let Self { mut leaving, left_out, mut diagonal, has_diagonal } = self;
+        let has_diagonal = group.any(has_diagonal)?;
         update(&mut leaving, |state, sum| sum + left_out[state]);
         if kind == Kind::Dtmc && absorbs_deadlocks {
             update(
@@ -83,21 +91,23 @@ impl Balance {
             (Kind::Ctmc, sum) if has_diagonal => sum.abs() <= SLACK * -diagonal[state],
             (Kind::Ctmc, sum) => sum.is_finite(),
         };
-        if let Some(state) = cpu::find(leaving.len(), |state| !is_right(state)) {
-            return Err(Unbalanced { state, leaving: leaving[state], diagonal });
+        let wrong = cpu::find(leaving.len(), |state| !is_right(state));
+        if group.any(wrong.is_some())? {
+            let fault = wrong.map(|state| (state, leaving[state]));
+            return Ok(Err(Unbalanced { fault, diagonal }));
         }
         if kind == Kind::Ctmc {
             update(&mut leaving, |_, rate| -rate);
-            return Ok(Settled { diagonal: leaving, scales: None, defect: 0.0 });
+            return Ok(Ok(Settled { diagonal: leaving, scales: None, defect: 0.0 }));
         }
         let defects = leaving.iter().zip(&diagonal).map(|(goes, stays)| (goes + stays - 1.0).abs());
-        let defect = defects.fold(0.0, f64::max);
+        let defect = group.largest(defects.fold(0.0, f64::max))?;
         if defect <= ROUNDING {
-            return Ok(Settled { diagonal, scales: None, defect });
+            return Ok(Ok(Settled { diagonal, scales: None, defect }));
         }
         update(&mut leaving, |state, goes| 1.0 / (goes + diagonal[state]));
         update(&mut diagonal, |state, stays| stays * leaving[state]);
-        Ok(Settled { diagonal, scales: Some(leaving), defect: 2.0 * f64::EPSILON })
+        Ok(Ok(Settled { diagonal, scales: Some(leaving), defect: 2.0 * f64::EPSILON }))
     }
 }
 
@@ -109,16 +119,19 @@ fn update(values: &mut [f64], new: impl Fn(usize, f64) -> f64 + Sync) {
 }
 
 impl Unbalanced {
-    /// `incoming` is the transpose of the matrix that was given.
-    pub fn explain(self, kind: Kind, incoming: &Compact) -> Result<Error> {
-        let Self { state, leaving, diagonal } = self;
+    /// Fails on the ranks with such a row. `incoming` is the transpose of the matrix that was given.
+    pub fn explain(self, kind: Kind, incoming: &Compact) -> Result<()> {
+        let (Self { fault, diagonal }, group) = (self, &incoming.group);
         let (ones, mut sums) = (vec![1.0; diagonal.len()], cpu::zeros(diagonal.len())?);
-        incoming.multiply(Affine::PLAIN, (&ones).into(), sums[..].as_mut().into())?;
-        let is_transposed = sums.iter().zip(&diagonal).all(|(sum, diagonal)| match kind {
+        incoming.multiply(Affine::PLAIN, Operand::Own((&ones).into()), sums[..].as_mut().into())?;
+        let has_right_columns = sums.iter().zip(&diagonal).all(|(sum, diagonal)| match kind {
             Kind::Ctmc => sum.abs() <= SLACK * -diagonal,
             Kind::Dtmc => (sum - 1.0).abs() <= SLACK,
         });
+        let is_transposed = !group.any(!has_right_columns)?;
+        let Some((state, leaving)) = fault else { return Ok(()) };
         let (own, sum) = (diagonal[state], leaving + diagonal[state]);
+        let state = group.own_rows().start + state;
         let fault = match kind {
             _ if !sum.is_finite() => format!("the sum of the entries of state {state} overflows"),
             Kind::Ctmc => format!(
@@ -136,6 +149,6 @@ impl Unbalanced {
             Kind::Dtmc if sum == 0.0 => ". An absorbing state needs a self-loop of probability 1",
             Kind::Dtmc => ". If these are rates, the kind is ctmc",
         };
-        Ok(Error::InvalidInput(fault + advice))
+        Err(Error::InvalidInput(fault + advice))
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::annotations::{Annotations, Set};
-use super::balance::{Balance, Share};
-use super::compact::{Batch, Packer, Pile, in_waves};
+use super::balance::Balance;
+use super::compact::{Pile, in_waves};
 use super::start::Start;
-use super::{Chain, Kind};
+use super::{Chain, Kind, Moves};
 use crate::error::require;
+use crate::group::{Group, Ranks};
 use crate::sparse::assemble::MAX_DIMENSION;
-use crate::{Device, DeviceChoice, Error, Index, Result, cpu};
+use crate::{DeviceChoice, Error, Index, Result, cpu};
 
 /// Listed moves per task.
 const MOVES_PER_TASK: usize = 1 << 16;
@@ -40,109 +41,74 @@ const MOVES_PER_TASK: usize = 1 << 16;
 /// ```
 pub struct Builder {
     kind: Kind,
+    group: Group,
     pile: Pile,
     balance: Balance,
     annotations: Annotations,
     start: Option<Start>,
     absorbs_deadlocks: bool,
-    /// After a failed call, only some of its moves are there.
-    is_spoiled: bool,
-}
-
-/// Takes the moves out of one state.
-pub struct Moves {
-    kind: Kind,
-    states: usize,
-    packer: Packer,
-    current: Share,
-    shares: Vec<Share>,
-    fault: Option<String>,
-}
-
-impl Moves {
-    /// Adds a move, with its rate or in discrete time its probability.
-    #[inline(always)]
-    pub fn to(&mut self, target: usize, rate: f64) {
-        let source = self.current.state;
-        if target < self.states && target != source as usize && rate > 0.0 && rate.is_finite() {
-            self.current.leaving.add(rate);
-            self.packer.push(target as u32, source, rate);
-        } else {
-            self.unusual(target as i128, rate);
-        }
-    }
-
-    fn unusual(&mut self, target: i128, rate: f64) {
-        let (source, last) = (self.current.state, self.states - 1);
-        let (is_loop, is_continuous) = (target == source.into(), self.kind == Kind::Ctmc);
-        let fault = if !(0..=last as i128).contains(&target) {
-            format!("state {source} has a move to {target}, but the states run from 0 to {last}")
-        } else if !rate.is_finite() || (rate < 0.0 && !(is_loop && is_continuous)) {
-            let what = if is_continuous { "rate" } else { "probability" };
-            let wrong = if rate < 0.0 { "negative" } else { "not finite" };
-            let advice = if is_loop && rate < 0.0 { ". A generator's kind is ctmc" } else { "" };
-            format!("the {what} from state {source} to state {target} is {wrong}: {rate}{advice}")
-        } else {
-            if is_loop && (rate < 0.0 || !is_continuous) {
-                self.current.diagonal += rate;
-            }
-            return;
-        };
-        self.fault.get_or_insert(fault);
-    }
-
-    #[inline(always)]
-    fn switch_to(&mut self, state: u32) {
-        self.shares.push(std::mem::replace(&mut self.current, Share { state, ..Share::default() }));
-    }
-
-    fn add_listed(&mut self, source: i128, target: i128, rate: f64) {
-        if source != self.current.state.into() {
-            let last = self.states - 1;
-            if !(0..=last as i128).contains(&source) {
-                let fault = format!("a move leaves state {source}, but they run from 0 to {last}");
-                self.fault.get_or_insert(fault);
-                return;
-            }
-            self.switch_to(source as u32);
-        }
-        match usize::try_from(target) {
-            Ok(target) => self.to(target, rate),
-            Err(_) => self.unusual(target, rate),
-        }
-    }
-
-    fn finish(&mut self) -> Result<(Batch, Vec<Share>)> {
-        self.switch_to(0);
-        let room = Vec::with_capacity(self.shares.len());
-        let done = (self.packer.finish(), std::mem::replace(&mut self.shares, room));
-        self.fault.take().map_or(Ok(done), |fault| Err(Error::InvalidInput(fault)))
-    }
+    /// Why the chain cannot be built. After a failed call, only some of its moves are there.
+    fault: Option<Error>,
 }
 
 impl Builder {
     /// A chain with this many states, numbered from 0, and no moves yet.
     pub fn new(kind: Kind, states: usize) -> Result<Self> {
-        require!(
-            (1..=MAX_DIMENSION).contains(&states),
-            "a chain must have from 1 to {MAX_DIMENSION} states, not {states}"
-        );
-        Ok(Self {
-            kind,
-            pile: Pile::new(states),
-            balance: Balance::new(states)?,
-            annotations: Annotations { states, ..Annotations::default() },
-            start: None,
-            absorbs_deadlocks: false,
-            is_spoiled: false,
+        Self::distributed(&Ranks::default(), kind, states, 0..states)
+    }
+
+    /// A chain of which this rank has the moves out of its `own` states. Those follow the previous
+    /// rank's, and may be none.
+    ///
+    /// States keep their numbers across the ranks, and each vector is a rank's own part. All ranks
+    /// must call this, the functions that set the start, [`build`](Self::build) and the queries.
+    /// They add moves on their own, so a bad move is reported by `build`, on all of them.
+    pub fn distributed(
+        ranks: &Ranks,
+        kind: Kind,
+        states: usize,
+        own: Range<usize>,
+    ) -> Result<Self> {
+        ranks.together(|| {
+            require!(
+                (1..=MAX_DIMENSION).contains(&states),
+                "a chain must have from 1 to {MAX_DIMENSION} states, not {states}"
+            );
+            ranks.require_alike((kind.to_string(), states), "kind and number of states")?;
+            let group = Group::new(ranks, own.len().min(states + 1))?;
+            let (expected, all) = (group.own_rows(), group.all_rows(own.len()));
+            require!(
+                all == states,
+                "the ranks have {all} states in all, but the chain has {states}"
+            );
+            require!(
+                own.is_empty() || own == expected,
+                "the rank's states are {own:?}, but those of the ranks before it end at {}",
+                expected.start
+            );
+            Ok(Self {
+                kind,
+                pile: Pile::new(&group),
+                balance: Balance::new(own.len())?,
+                annotations: Annotations { group: group.clone(), ..Annotations::default() },
+                group,
+                start: None,
+                absorbs_deadlocks: false,
+                fault: None,
+            })
         })
     }
 
-    /// Calls `moves` once for each state, on all threads.
+    /// The states whose moves this rank adds: all of them, unless the chain is distributed.
+    pub fn local_states(&self) -> Range<usize> {
+        self.group.own_rows()
+    }
+
+    /// Calls `moves` once for each own state, on all threads.
     pub fn add_states(&mut self, moves: impl Fn(usize, &mut Moves) + Sync) -> Result<()> {
-        self.add_in_tasks(cpu::ranges(0..self.annotations.states, cpu::TASK), |states, taker| {
+        self.add_in_tasks(cpu::ranges(self.local_states(), cpu::TASK), |states, taker| {
             for state in states {
-                taker.switch_to(state as u32);
+                taker.switch_to(state);
                 moves(state, taker);
             }
         })
@@ -156,10 +122,11 @@ impl Builder {
         rates: &[f64],
     ) -> Result<()> {
         let lengths = [sources.len(), targets.len(), rates.len()];
-        require!(
-            lengths == [rates.len(); 3],
-            "sources, targets and rates must be equally long, but have {lengths:?} elements"
-        );
+        if lengths != [rates.len(); 3] {
+            return self.report(Error::InvalidInput(format!(
+                "sources, targets and rates must be equally long, but have {lengths:?} elements"
+            )));
+        }
         self.add_in_tasks(cpu::ranges(0..rates.len(), MOVES_PER_TASK), |moves, taker| {
             moves.for_each(|k| taker.add_listed(sources[k].into(), targets[k].into(), rates[k]));
         })
@@ -170,15 +137,7 @@ impl Builder {
         tasks: impl Iterator<Item = Range<usize>>,
         fill: impl Fn(Range<usize>, &mut Moves) + Sync,
     ) -> Result<()> {
-        let (kind, states) = (self.kind, self.annotations.states);
-        let taker = || Moves {
-            kind,
-            states,
-            packer: Packer::new(states),
-            current: Share::default(),
-            shares: Vec::new(),
-            fault: None,
-        };
+        let taker = || Moves::new(self.kind, &self.group);
         let work = |taker: &mut Moves, task| {
             fill(task, taker);
             taker.finish()
@@ -189,19 +148,36 @@ impl Builder {
             self.balance.add(&shares);
             Ok(())
         });
-        self.is_spoiled |= added.is_err();
-        added
+        added.or_else(|error| {
+            let reported = self.report(error);
+            let spoiled =
+                || Error::InvalidInput("some of the chain's moves could not be added".into());
+            self.fault.get_or_insert_with(spoiled);
+            reported
+        })
+    }
+
+    /// On several ranks it has to wait, or the others would wait for this one in vain.
+    fn report(&mut self, error: Error) -> Result<()> {
+        if self.group.is_alone() || matches!(error, Error::Interrupted) {
+            return Err(error);
+        }
+        self.fault.get_or_insert(error);
+        Ok(())
     }
 
     /// Starts in one state. The default is the state labelled `init`, or without that label 0.
     pub fn initial_state(&mut self, state: usize) -> Result<&mut Self> {
-        self.start = Some(Start::at(state, self.annotations.states)?);
+        let group = &self.group;
+        let start =
+            || group.require_alike(state, "initial state").and_then(|()| Start::at(state, group));
+        self.start = Some(group.together(start)?);
         Ok(self)
     }
 
     /// Starts in each state with its probability.
     pub fn initial_distribution(&mut self, distribution: &[f64]) -> Result<&mut Self> {
-        self.start = Some(Start::spread(distribution, self.annotations.states)?);
+        self.start = Some(self.group.together(|| Start::spread(distribution, &self.group))?);
         Ok(self)
     }
 
@@ -243,31 +219,39 @@ impl Builder {
 
     /// Checks the sums of the rows, and puts the chain on a device.
     pub fn build(self, device: DeviceChoice) -> Result<Chain> {
-        require!(!self.is_spoiled, "some of the chain's moves could not be added");
-        let settled = match self.balance.settle(self.kind, self.absorbs_deadlocks) {
+        self.group.clone().together(|| self.build_own(device))
+    }
+
+    fn build_own(self, device: DeviceChoice) -> Result<Chain> {
+        let Self { kind, group, pile, balance, annotations, start, .. } = self;
+        self.fault.map_or(Ok(()), Err)?;
+        let settled = match balance.settle(&group, kind, self.absorbs_deadlocks)? {
             Ok(settled) => settled,
-            Err(row) => {
-                let incoming = self.pile.into_compact(&row.diagonal, None)?;
-                return Err(row.explain(self.kind, &incoming)?);
+            Err(rows) => {
+                let incoming = pile.into_compact(&rows.diagonal, None)?;
+                return Err(group
+                    .together(|| rows.explain(kind, &incoming))
+                    .expect_err("a row is wrong"));
             }
         };
-        let start = self.start.map_or_else(|| default_start(&self.annotations), Ok)?;
-        let incoming = self.pile.into_compact(&settled.diagonal, settled.scales.as_deref())?;
-        let device = device.resolve(Device::CPU, incoming.entries)?;
-        Chain::new(self.kind, incoming, settled.defect, start, self.annotations, device)
+        let start = start.map_or_else(|| default_start(&annotations), Ok)?;
+        let incoming = pile.into_compact(&settled.diagonal, settled.scales.as_deref())?;
+        let device = group.device(device, incoming.entries)?;
+        Chain::new(kind, incoming, settled.defect, start, annotations, device)
     }
 }
 
 fn default_start(annotations: &Annotations) -> Result<Start> {
-    if !annotations.labels.contains_key("init") {
-        return Start::at(0, annotations.states);
+    let (group, is_labelled) = (&annotations.group, annotations.labels.contains_key("init"));
+    group.require_alike(is_labelled, "labels")?;
+    if !is_labelled {
+        return Start::at(0, group);
     }
     let labelled = annotations.set(Set::Expression("init"))?;
-    match labelled.iter().take(2).collect::<Vec<_>>()[..] {
-        [state] => Start::at(state, annotations.states),
-        _ => Err(Error::InvalidInput(format!(
-            "{} states are labelled init: choose the start with --initial (in Python, initial=)",
-            labelled.iter().count()
+    match group.count(labelled.iter().count())? {
+        1 => Ok(Start::in_proportion(labelled.iter().map(|state| (state, 1.0))).0),
+        count => Err(Error::InvalidInput(format!(
+            "{count} states are labelled init: choose the start with --initial (in Python, initial=)"
         ))),
     }
 }

@@ -22,23 +22,27 @@ mod balance;
 mod builder;
 mod compact;
 mod long_run;
+mod moves;
 mod query;
 mod start;
 mod states;
 mod transient;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use annotations::Annotations;
 pub use annotations::{Reward, Set};
 pub use answer::{Answer, Method};
-pub use builder::{Builder, Moves};
-use compact::{Affine, Compact};
+pub use builder::Builder;
+use compact::{Affine, Compact, Operand};
 use long_run::Graph;
+pub use moves::Moves;
 pub use query::{Measure, Query};
 use start::Start;
 
+use crate::group::{Group, Ranks};
 use crate::named::named;
 use crate::operator::apply_checked;
 use crate::{Device, Operator, Result, View, ViewMut, cpu};
@@ -58,6 +62,7 @@ named!(Kind, "kind", { Ctmc => "ctmc", Dtmc => "dtmc" });
 /// A chain with its start, labels and rewards, on one device. Clones share the storage.
 ///
 /// As an [`Operator`] it maps a row vector x to x Q, or in discrete time to x P.
+/// [`Builder::distributed`] spreads one over several ranks.
 #[derive(Clone)]
 pub struct Chain {
     kind: Kind,
@@ -83,7 +88,8 @@ impl Chain {
         device: Device,
     ) -> Result<Self> {
         let host = incoming.host();
-        let fastest = cpu::largest(host.rows, |state| -host.diagonal(state));
+        let own = cpu::largest(host.rows, |state| -host.diagonal(state));
+        let fastest = incoming.group.largest(own)?;
         Ok(Self {
             kind,
             incoming: Arc::new(incoming.on(device)?),
@@ -103,6 +109,10 @@ impl Chain {
         Ok(self.graph.get_or_init(|| graph))
     }
 
+    fn group(&self) -> &Group {
+        &self.incoming.group
+    }
+
     /// Begins a question.
     pub fn query(&self) -> Query<'_> {
         Query::new(self)
@@ -115,15 +125,25 @@ impl Chain {
 
     /// The number of states.
     pub fn states(&self) -> usize {
-        self.incoming.rows
+        self.group().all_rows(self.incoming.rows)
+    }
+
+    /// This rank's states, and so its part of each vector: all, unless the chain is distributed.
+    pub fn local_states(&self) -> Range<usize> {
+        self.group().own_rows()
+    }
+
+    /// The processes that hold it.
+    pub fn ranks(&self) -> &Ranks {
+        self.group()
     }
 
     /// The ordered pairs of different states with a move between them.
     pub fn transitions(&self) -> usize {
-        self.incoming.entries
+        self.incoming.all_entries
     }
 
-    /// The memory that its matrix takes on its device, the diagonal included.
+    /// The memory that this rank's part of the matrix takes on its device, the diagonal included.
     pub fn bytes(&self) -> usize {
         self.incoming.bytes()
     }
@@ -143,20 +163,21 @@ impl Chain {
         self.annotations.rewards.keys().map(String::as_str).collect()
     }
 
-    /// What each state earns of a reward in a unit of time or a step, its moves included.
+    /// What each own state earns of a reward in a unit of time or a step, its moves included.
     pub fn reward_values(&self, name: &str) -> Result<Vec<f64>> {
         self.annotations.reward(name.into(), annotations::Earned::OverTime)
     }
 
-    /// The states of a label, or of an expression as in [`Set::Expression`].
+    /// The own states of a label, or of an expression as in [`Set::Expression`].
     pub fn states_where(&self, expression: &str) -> Result<Vec<usize>> {
-        Ok(self.annotations.set(expression.into())?.iter().collect())
+        let first = self.local_states().start;
+        Ok(self.annotations.set(expression.into())?.iter().map(|state| first + state).collect())
     }
 }
 
 impl Operator<f64> for Chain {
     fn shape(&self) -> (usize, usize) {
-        (self.states(), self.states())
+        (self.incoming.rows, self.incoming.rows)
     }
 
     fn device(&self) -> Device {
@@ -164,7 +185,10 @@ impl Operator<f64> for Chain {
     }
 
     fn apply(&self, x: View<f64>, y: ViewMut<f64>) -> Result<()> {
-        apply_checked(self, 1, x, y, |x, y| self.incoming.multiply(Affine::PLAIN, x, y))
+        let multiply = |x: View<f64>, y: ViewMut<f64>| {
+            self.incoming.multiply(Affine::PLAIN, Operand::Own(x), y)
+        };
+        self.group().together(|| apply_checked(self, 1, x, y, multiply))
     }
 }
 

@@ -5,6 +5,7 @@ use super::answer::Tolerance;
 use super::states::States;
 use super::transient::{self, Observed, Series};
 use super::{Answer, Chain, Reward, Set, long_run};
+use crate::error::require;
 use crate::{Array, Result, cpu};
 
 /// What is averaged over the states.
@@ -34,6 +35,10 @@ impl<'a> Measure<'a> {
 /// All answers are for the chain's start. One whose error exceeds max(rtol |value|, atol) is
 /// [`Error::NotConverged`](crate::Error::NotConverged). Times may be in any order, and share one
 /// sweep. In discrete time they count steps.
+///
+/// On several ranks, all ask alike and get the same numbers. The long run then needs an irreducible
+/// chain, and [`reach`](Self::reach), [`time_to`](Self::time_to) and
+/// [`reward_to`](Self::reward_to) are refused.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub(super) chain: &'a Chain,
@@ -63,35 +68,39 @@ impl<'a> Query<'a> {
 
     /// The long-run average over time, which periodic and reducible chains have too.
     pub fn steady_state(self, measure: Measure) -> Result<Answer> {
-        let values = match measure {
-            Measure::Target(set) => {
-                let set = self.set(set)?;
-                cpu::tabulate(set.limit, |state| set.contains(state).into())?
-            }
-            Measure::Reward(reward) => self.reward(reward, Earned::OverTime)?,
-        };
-        long_run::average(self, &values)
+        self.ask("steady state", &[], || {
+            let values = match measure {
+                Measure::Target(set) => {
+                    let set = self.set(set)?;
+                    cpu::tabulate(set.limit, |state| set.contains(state).into())?
+                }
+                Measure::Reward(reward) => self.reward(reward, Earned::OverTime)?,
+            };
+            long_run::average(self, &values)
+        })
     }
 
     /// The long-run share of time in each state.
     pub fn steady_distribution(self) -> Result<Answer<Array<f64>>> {
-        self.tolerance.check()?;
-        long_run::distribution(self)
+        self.ask("steady distribution", &[], || long_run::distribution(self))
     }
 
     /// The expectation at each time.
     pub fn transient(self, times: &[f64], measure: Measure) -> Result<Vec<Answer>> {
-        let observed = match measure {
-            Measure::Target(set) => Observed::Set(self.set(set)?),
-            Measure::Reward(reward) => Observed::Values(self.reward(reward, Earned::AtAnInstant)?),
-        };
-        transient::values(self, times, observed, Series::Instant)
+        self.ask("transient", times, || {
+            let observed = match measure {
+                Measure::Target(set) => Observed::Set(self.set(set)?),
+                Measure::Reward(reward) => {
+                    Observed::Values(self.reward(reward, Earned::AtAnInstant)?)
+                }
+            };
+            transient::values(self, times, observed, Series::Instant)
+        })
     }
 
     /// Each state's probability at each time, on the chain's device.
     pub fn transient_distributions(self, times: &[f64]) -> Result<Vec<Answer<Array<f64>>>> {
-        self.tolerance.check()?;
-        transient::distributions(self, times)
+        self.ask("transient distributions", times, || transient::distributions(self, times))
     }
 
     /// The expected reward from 0 to each time. In discrete time the last step does not count.
@@ -100,12 +109,15 @@ impl<'a> Query<'a> {
         times: &[f64],
         reward: impl Into<Reward<'r>>,
     ) -> Result<Vec<Answer>> {
-        let values = self.reward(reward.into(), Earned::OverTime)?;
-        transient::values(self, times, Observed::Values(values), Series::Cumulative)
+        self.ask("cumulative", times, || {
+            let values = self.reward(reward.into(), Earned::OverTime)?;
+            transient::values(self, times, Observed::Values(values), Series::Cumulative)
+        })
     }
 
     /// The probability of ever being in `target`, with no earlier visit to `avoid`.
     pub fn reach<'s>(self, target: impl Into<Set<'s>>, avoid: Option<Set>) -> Result<Answer> {
+        self.check_alone("the probability of ever reaching a target")?;
         let (target, stop) = self.target_and_stop(target.into(), avoid)?;
         long_run::reach(self, &target, &stop)
     }
@@ -117,12 +129,15 @@ impl<'a> Query<'a> {
         target: impl Into<Set<'s>>,
         avoid: Option<Set>,
     ) -> Result<Vec<Answer>> {
-        let (target, stop) = self.target_and_stop(target.into(), avoid)?;
-        transient::values(self, times, Observed::Set(target), Series::Arrivals(&stop))
+        self.ask("reach within", times, || {
+            let (target, stop) = self.target_and_stop(target.into(), avoid)?;
+            transient::values(self, times, Observed::Set(target), Series::Arrivals(&stop))
+        })
     }
 
     /// The expected time until the first visit to `target`. It is infinite if that may never come.
     pub fn time_to<'s>(self, target: impl Into<Set<'s>>) -> Result<Answer> {
+        self.check_alone("the time until a target")?;
         long_run::reward_until(self, &self.set(target.into())?, None)
     }
 
@@ -132,17 +147,40 @@ impl<'a> Query<'a> {
         target: impl Into<Set<'s>>,
         reward: impl Into<Reward<'r>>,
     ) -> Result<Answer> {
+        self.check_alone("the reward until a target")?;
         let values = self.reward(reward.into(), Earned::OverTime)?;
         long_run::reward_until(self, &self.set(target.into())?, Some(&values))
     }
 
+    /// Works out an answer, once it is sure that all ranks have the same question.
+    fn ask<R>(
+        self,
+        question: &str,
+        times: &[f64],
+        answer: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let (group, Tolerance { rtol, atol }) = (self.chain.group(), self.tolerance);
+        group.together(|| {
+            self.tolerance.check()?;
+            let numbers: Vec<_> = [rtol, atol].iter().chain(times).map(|x| x.to_bits()).collect();
+            group.require_alike((question, numbers), "question, times and tolerances")?;
+            answer()
+        })
+    }
+
+    fn check_alone(self, what: &str) -> Result<()> {
+        require!(
+            self.chain.group().is_alone(),
+            "{what} cannot be found on several ranks: use one, or ask for reaching it within a time"
+        );
+        self.tolerance.check()
+    }
+
     fn set(self, set: Set) -> Result<States> {
-        self.tolerance.check()?;
         self.chain.annotations.set(set)
     }
 
     fn reward(self, reward: Reward, earned: Earned) -> Result<Vec<f64>> {
-        self.tolerance.check()?;
         self.chain.annotations.reward(reward, earned)
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::states::require_each_state;
 use crate::error::require;
+use crate::group::Group;
 use crate::primitives::{Compensated, vector};
 use crate::{Array, Device, Result, View};
 
@@ -10,7 +12,8 @@ use crate::{Array, Device, Result, View};
 /// single precision and six printed digits.
 pub(super) const SLACK: f64 = 1.001e-6;
 
-/// The states with a positive probability, in rising order, and those probabilities.
+/// A rank's states with a positive probability, counted from its first and in rising order, and
+/// those probabilities.
 #[derive(Clone)]
 pub(super) struct Start {
     pub states: Arc<[u32]>,
@@ -18,30 +21,30 @@ pub(super) struct Start {
 }
 
 impl Start {
-    pub fn at(state: usize, states: usize) -> Result<Self> {
-        let last = states - 1;
+    /// `state` is numbered across the ranks.
+    pub fn at(state: usize, group: &Group) -> Result<Self> {
+        let last = group.all_rows(group.own_rows().len()) - 1;
         require!(
             state <= last,
             "the initial state is {state}, but the states run from 0 to {last}"
         );
-        Ok(Self { states: [state as u32].into(), chances: [1.0].into() })
+        Ok(Self::in_proportion(group.place_of(state).map(|own| (own, 1.0)).into_iter()).0)
     }
 
-    pub fn spread(distribution: &[f64], states: usize) -> Result<Self> {
-        let len = distribution.len();
-        require!(
-            len == states,
-            "the initial distribution has {len} elements, but there are {states} states"
-        );
-        for (state, chance) in distribution.iter().enumerate() {
+    /// `distribution` is the rank's part.
+    pub fn spread(distribution: &[f64], group: &Group) -> Result<Self> {
+        require_each_state("the initial distribution", distribution.len(), group)?;
+        for (state, chance) in group.own_rows().zip(distribution) {
             require!(*chance >= 0.0, "the initial probability of state {state} is {chance}");
         }
-        let (start, total) = Self::in_proportion(distribution.iter().copied().enumerate());
+        let (start, own) = Self::in_proportion(distribution.iter().copied().enumerate());
+        let total = group.total(own)?;
         require!(
             (total - 1.0).abs() <= SLACK,
             "the initial distribution sums to {total}, not to 1"
         );
-        Ok(start)
+        let chances = start.chances.iter().map(|chance| chance * (own / total)).collect();
+        Ok(Self { chances, ..start })
     }
 
     /// From states in rising order with their weights. Also gives the weights' total.

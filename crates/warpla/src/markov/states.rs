@@ -1,8 +1,18 @@
 //! Sets of states, as one bit each.
 
+use crate::error::require;
+use crate::group::Group;
 use crate::{Result, cpu};
 
 const WORD: usize = u32::BITS as usize;
+
+/// Fails unless a vector of this length has an element for each of the rank's states.
+pub(super) fn require_each_state(what: &str, len: usize, group: &Group) -> Result<()> {
+    let (states, there) =
+        (group.own_rows().len(), if group.is_alone() { "there are" } else { "the rank has" });
+    require!(len == states, "{what} has {len} elements, but {there} {states} states");
+    Ok(())
+}
 
 /// A set among the states below some count. A word holds one slice of the compact format.
 #[derive(Clone, PartialEq)]

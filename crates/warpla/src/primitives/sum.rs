@@ -36,12 +36,6 @@ impl<W: Scalar> Sum<W> {
         std::mem::replace(&mut self.partials.host_mut()[0], W::zero())
     }
 
-    /// Waits for the device, gives the sum and leaves another.
-    pub fn replace(&mut self, value: W) -> Result<W> {
-        let sum = add_up(self.partials.to_vec()?);
-        self.set(value).map(|()| sum)
-    }
-
     pub fn set(&mut self, value: W) -> Result<()> {
         self.partials.view_mut().set_bytes(0)?;
         match value.is_zero() {
@@ -51,7 +45,7 @@ impl<W: Scalar> Sum<W> {
     }
 
     /// Waits for the device and reads the sum back.
-    pub fn read(self) -> Result<W> {
+    pub fn read(&self) -> Result<W> {
         Ok(add_up(self.partials.to_vec()?))
     }
 }

@@ -208,7 +208,7 @@ impl<T: Scalar> Solver<T> {
         let size = match &self.subject {
             Subject::Matrix(a, _) => a.shape().0,
             Subject::Operator(a) => a.shape().0,
-            Subject::Spread { matrix, .. } => matrix.rows().len(),
+            Subject::Spread { matrix, .. } => matrix.local_rows().len(),
         };
         require!(
             given.len() == size,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::distributed::Schwarz;
 use crate::error::require;
 use crate::krylov::Callback;
 use crate::{Error, Ilu, IluOptions, IluSummary, Jacobi, Method, Operator, Result, Scalar, View};
@@ -20,12 +21,17 @@ pub(super) enum Choice<T: Scalar> {
     Ilu(IluOptions),
     BuiltJacobi(Jacobi<T>),
     BuiltIlu(Ilu<T>),
+    BuiltSchwarz(Box<Schwarz<T>>),
     Custom(Arc<dyn Operator<T>>),
 }
 
 impl<T: Scalar> Choice<T> {
     pub fn summary(&self) -> Option<IluSummary> {
-        if let Self::BuiltIlu(ilu) = self { Some(ilu.summary()) } else { None }
+        match self {
+            Self::BuiltIlu(ilu) => Some(ilu.summary()),
+            Self::BuiltSchwarz(schwarz) => Some(schwarz.summary()),
+            _ => None,
+        }
     }
 }
 
@@ -65,6 +71,12 @@ impl<T: Scalar> From<Jacobi<T>> for Preconditioner<T> {
 impl<T: Scalar> From<Ilu<T>> for Preconditioner<T> {
     fn from(ilu: Ilu<T>) -> Self {
         Self(Choice::BuiltIlu(ilu))
+    }
+}
+
+impl<T: Scalar> From<Schwarz<T>> for Preconditioner<T> {
+    fn from(schwarz: Schwarz<T>) -> Self {
+        schwarz.whole().cloned().map_or(Self(Choice::BuiltSchwarz(schwarz.into())), Self::from)
     }
 }
 
@@ -195,12 +207,14 @@ impl<'a, T: Scalar> Controls<'a, T> {
 
     /// Sets a function that gets the iterate after every step, on the solver's device. That slows
     /// the solve, and an error from it ends the solve.
+    #[doc(hidden)]
     pub fn observer(self, observer: impl FnMut(View<T>) -> Result<()> + 'a) -> Self {
         Self { observer: Some(Box::new(observer)), ..self }
     }
 
     /// Sets whether a method that fails gives its last iterate instead of the one with the least
     /// residual, as truncated Newton methods and smoothers need.
+    #[doc(hidden)]
     pub fn last_iterate(self, wants_last: bool) -> Self {
         Self { wants_last, ..self }
     }

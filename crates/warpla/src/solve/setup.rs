@@ -206,6 +206,11 @@ pub(super) fn in_callers_numbering<T: Scalar>(
         Choice::BuiltJacobi(jacobi) => Arc::new(jacobi.clone()),
         Choice::BuiltIlu(ilu) => Arc::new(ilu.clone()),
         Choice::Custom(operator) => operator.clone(),
+        Choice::BuiltSchwarz(_) => {
+            return Err(Error::InvalidInput(
+                "the preconditioner is spread over ranks, but the matrix is not".into(),
+            ));
+        }
         Choice::Jacobi | Choice::Ilu(_) => {
             return Err(Error::InvalidInput(
                 "jacobi, ilu and ilut need a matrix's entries, which an operator does not show: \

@@ -1,25 +1,23 @@
 //! Setting up a solve whose rows are spread over ranks.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use super::auto::{Rung, method_for};
 use super::options::Choice;
 use super::setup::{Setup, Subject, in_callers_numbering};
-use super::{SolveOptions, Solver};
+use super::{SolveOptions, Solver, reduced};
 use crate::distributed::{Matrix, Schwarz};
-use crate::error::require;
-use crate::krylov::{Scaling, System};
-use crate::operator::FusedOperator;
+use crate::krylov::System;
 use crate::precond::Purpose;
-use crate::{Ilu, IluSummary, Jacobi, Method, Properties, Result, Scalar};
+use crate::sparse::Storage;
+use crate::{Error, IluSummary, Method, Result, Scalar};
 
 impl<T: Scalar> Solver<T> {
     /// A solver for a matrix whose rows are spread over ranks, which all pass the same options.
     ///
-    /// Vectors are each rank's own part. Each rank factors its own rows, and with
-    /// [`overlap`](crate::IluOptions::overlap) that many rings of its neighbours'. A preconditioner that is
-    /// already built acts on the rank's part alone. A callback stops all ranks, one step later.
+    /// Vectors are each rank's own part, and ILU means [`Schwarz`]. An [`Ilu`](crate::Ilu), a
+    /// [`Jacobi`](crate::Jacobi) or your own operator acts on the rank's part alone. A callback
+    /// stops all ranks, one step later.
     pub fn distributed(a: &Matrix<T>, options: &SolveOptions<T>) -> Result<Self> {
         let (started, mut options) = (Instant::now(), options.clone());
         if a.group.is_alone() {
@@ -29,26 +27,61 @@ impl<T: Scalar> Solver<T> {
             return Self::new(&a.square, &options);
         }
         a.group.together(|| {
-            let preconditioner = match &options.preconditioner.0 {
-                Choice::Auto => [0, 0, 0],
-                Choice::Ilu(ilu) => [1, ilu.overlap, usize::from(ilu.symmetric == Some(false))],
-                Choice::Custom(_) => [2, 0, 0],
-                _ => [3, 0, 0],
-            };
-            let own = (
-                [options.method as usize, options.restart, size_of::<T>(), T::IS_COMPLEX.into()],
-                preconditioner,
-            );
-            let own: Vec<_> = own.0.into_iter().chain(own.1).map(|number| number as u64).collect();
-            let is_alike = a.group.gather(&own)?.chunks(own.len()).all(|other| other == own);
-            require!(
-                is_alike,
-                "all ranks must have the same type, method, restart and kind of preconditioner"
-            );
-            let subject =
-                Subject::Spread { matrix: a.clone(), may_be_definite: a.may_be_definite()? };
-            Self::set_up(subject, None, &options, None, started)
+            let choices = (options.method as u8, options.restart, options.preconditioner.0.kind());
+            a.group.require_alike(choices, "method, restart and kind of preconditioner")?;
+            Self::set_up(Subject::spread(a)?, None, &options, None, started)
         })
+    }
+
+    /// [`update`](Self::update) for a solver from [`distributed`](Self::distributed). A built
+    /// [`Ilu`](crate::Ilu) follows the rank's own rows and columns.
+    pub fn update_distributed(&mut self, a: &Matrix<T>, refactor: bool) -> Result<()> {
+        if a.group.is_alone() {
+            return self.update(&a.square, refactor);
+        }
+        *self = a.group.together(|| {
+            let Subject::Spread { matrix: old, .. } = &self.subject else {
+                return Err(Error::InvalidInput(
+                    "the new matrix is spread over ranks, but the solver is not".into(),
+                ));
+            };
+            let started = Instant::now();
+            a.group.require_alike(refactor, "refactor")?;
+            a.require_pattern(old.fingerprint()?)?;
+            let subject = Subject::spread(a)?;
+            let built = match &self.setup.built {
+                Choice::BuiltSchwarz(schwarz) if refactor => Choice::Ilu(schwarz.options()),
+                Choice::BuiltIlu(ilu) if refactor => {
+                    let renewed = ilu.renewed(&a.square.csr()?, false);
+                    Choice::BuiltIlu(renewed.map_err(|error| a.across(error))?)
+                }
+                Choice::BuiltJacobi(jacobi) if refactor => {
+                    Choice::BuiltJacobi(a.own_jacobi(jacobi.block_size())?)
+                }
+                kept => kept.clone(),
+            };
+            Self::set_up(subject, None, &self.options, Some((self.rung, built)), started)
+        })?;
+        Ok(())
+    }
+}
+
+impl<T: Scalar> Choice<T> {
+    /// Those of one kind send the same messages.
+    fn kind(&self) -> u8 {
+        match self {
+            Self::None | Self::Jacobi | Self::BuiltJacobi(_) | Self::BuiltIlu(_) => 0,
+            Self::Auto => 1,
+            Self::Ilu(_) => 2,
+            Self::BuiltSchwarz(_) => 3,
+            Self::Custom(_) => 4,
+        }
+    }
+}
+
+impl<T: Scalar> Subject<T> {
+    fn spread(a: &Matrix<T>) -> Result<Self> {
+        Ok(Self::Spread { matrix: a.clone(), may_be_definite: a.may_be_definite()? })
     }
 }
 
@@ -56,51 +89,46 @@ impl<T: Scalar> Setup<T> {
     /// Whatever decides a message depends only on what all ranks know.
     pub(super) fn of_spread(
         a: &Matrix<T>,
-        may_be_definite: bool,
+        definite: bool,
         rung: &Rung<T>,
         restart: usize,
     ) -> Result<Self> {
-        let (square, rows, device) = (a.square.csr()?, a.rows(), a.device());
-        let across = |error: crate::Error| error.with_rows(|row| rows.start + row);
-        let is_lopsided = match &rung.preconditioner {
-            Choice::Ilu(options) => options.symmetric == Some(false),
-            built => built.summary().is_some_and(|ilu| !ilu.symmetric),
-        };
-        let is_symmetric = !a.group.any(is_lopsided)? && may_be_definite;
-        let method = method_for(rung.method, is_symmetric);
-        let (mut built, mut permutation, mut ilu) = (rung.preconditioner.clone(), None, None);
-        let preconditioner: Arc<dyn FusedOperator<T>> = match &rung.preconditioner {
-            Choice::Ilu(options) if options.overlap > 0 => {
-                let schwarz = Schwarz::new(a, *options, method == Method::Cg)?;
-                ilu = schwarz
-                    .summary()
-                    .map(|summary| IluSummary { overlap: options.overlap, ..summary });
-                Arc::new(schwarz)
-            }
-            _ if rows.is_empty() => Arc::new(Scaling(1.0)),
+        let (size, device) = (a.local_rows().len(), a.device());
+        let built = match &rung.preconditioner {
             Choice::Ilu(options) => {
-                let factors = Ilu::of_checked(
-                    &square,
-                    Properties::of_system(&square)?,
-                    *options,
-                    Purpose::OneMatrix,
+                let is_plain = options.is_plain_and_coloured(a.nnz(), device);
+                if !a.group.any(rung.method == Method::Gmres || !is_plain)?
+                    && let Some(system) = reduced::spread_system(a, definite)?
+                {
+                    let method = method_for(rung.method, definite);
+                    let setup = Self::with(system, method, restart, Choice::Ilu(*options))?;
+                    let ilu = Some(IluSummary::of_two_colours(a.nnz(), 1, definite));
+                    return Ok(Self { ilu, ..setup });
+                }
+                // Only CG needs the weighted form, which sends twice as much.
+                let is_for_cg = method_for(rung.method, definite) == Method::Cg;
+                let is_definite = definite && (is_for_cg || options.symmetric == Some(true));
+                Choice::BuiltSchwarz(
+                    Schwarz::of_checked(a, is_definite, *options, Purpose::OneMatrix)?.into(),
                 )
-                .map_err(across)?;
-                let (order, triangles) = factors.renumbered();
-                (permutation, ilu) = (order, Some(factors.summary()));
-                triangles
             }
-            Choice::Jacobi => {
-                built = Choice::BuiltJacobi(Jacobi::of_checked(&square, 1).map_err(across)?);
-                in_callers_numbering(&built, rows.len(), device)?
-            }
-            _ => in_callers_numbering(&built, rows.len(), device)?,
+            Choice::Jacobi => Choice::BuiltJacobi(a.own_jacobi(1)?),
+            built => built.clone(),
         };
-        let (matrix, group) = (a.product(&square, permutation.as_deref())?, a.group.clone());
-        drop(square);
-        let system =
-            System { matrix, preconditioner, size: rows.len(), device, reduction: None, group };
-        let setup = Self::with(system, method, restart, built)?;
-        Ok(Self { permutation, ilu: ilu.or(setup.ilu), ..setup })
+        let (permutation, preconditioner) = match &built {
+            Choice::BuiltSchwarz(schwarz) => {
+                schwarz.require_rows_of(a).map(|()| schwarz.renumbered())?
+            }
+            _ => (None, in_callers_numbering(&built, size, device)?),
+        };
+        let square = || match &permutation {
+            Some(order) => Storage::prepared(&order.renumber_matrix(&a.square.csr()?)?),
+            None => a.square.prepared_storage(),
+        };
+        let (matrix, group) = (a.product(square, permutation.as_deref())?, a.group.clone());
+        let is_lopsided = group.any(built.summary().is_some_and(|ilu| !ilu.symmetric))?;
+        let method = method_for(rung.method, definite && !is_lopsided);
+        let system = System { matrix, preconditioner, size, device, reduction: None, group };
+        Ok(Self { permutation, ..Self::with(system, method, restart, built)? })
     }
 }

@@ -140,10 +140,15 @@ impl<T: Scalar> SparseMatrix<T> {
             return Ok(self.clone());
         }
         let moved = self.in_same_format(Self::plain(self.csr()?.to_device(device)?)?)?;
-        Ok(Self { order: self.order_on_host()?, ..moved })
+        Ok(moved.with_order(self.order_on_host()?))
     }
 
-    fn order_on_host(&self) -> Result<Option<Arc<EntryOrder>>> {
+    /// The same matrix, as if its entries had been given in this order.
+    pub(crate) fn with_order(self, order: Option<Arc<EntryOrder>>) -> Self {
+        Self { order, ..self }
+    }
+
+    pub(crate) fn order_on_host(&self) -> Result<Option<Arc<EntryOrder>>> {
         self.order.as_ref().map(|order| order.on_host().map(Arc::new)).transpose()
     }
 
@@ -197,20 +202,27 @@ impl<T: Scalar> SparseMatrix<T> {
     }
 
     /// y = α A x + β y. With β = 0, whatever `y` held is ignored, even NaN.
-    pub fn multiply_add(&self, alpha: T, x: View<T>, beta: T, y: ViewMut<T>) -> Result<()> {
+    pub fn multiply_add<'a>(
+        &self,
+        alpha: T,
+        x: impl Into<View<'a, T>>,
+        beta: T,
+        y: impl Into<ViewMut<'a, T>>,
+    ) -> Result<()> {
         self.multiply_add_many(1, alpha, x, beta, y)
     }
 
     /// The same for `count` vectors in one pass over the matrix. They are interleaved, as the
     /// columns of a row-major matrix: element `i` of vector `j` is `x[i * count + j]`.
-    pub fn multiply_add_many(
+    pub fn multiply_add_many<'a>(
         &self,
         count: usize,
         alpha: T,
-        x: View<T>,
+        x: impl Into<View<'a, T>>,
         beta: T,
-        mut y: ViewMut<T>,
+        y: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
+        let (x, mut y) = (x.into(), y.into());
         require!(count <= assemble::MAX_DIMENSION, "{count} vectors are too many for one product");
         if beta.is_zero() || y.device() == self.device() {
             return apply_checked(self, count, x, y, |x, y| match y.is_empty() {
@@ -257,6 +269,7 @@ impl<T: Scalar> SparseMatrix<T> {
 
     /// How the matrix is stored: each encoding's name and its number of entries.
     /// The names may change between releases.
+    #[doc(hidden)]
     pub fn encodings(&self) -> Result<Vec<(&'static str, usize)>> {
         either_form!(&self.storage, matrix => matrix.encodings())
     }

@@ -178,6 +178,11 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
   });
 }
 
+Status cuMemAlloc_v2(char** address, size_t bytes) {
+  return cuMemAllocFromPoolAsync(address, bytes, nullptr, nullptr);
+}
+Status cuMemFree_v2(char* address) { return cuMemFreeAsync(address, nullptr); }
+
 Status cuMemHostAlloc(void** address, size_t bytes, unsigned) {
   return (*address = std::malloc(bytes)) ? SUCCESS : OUT_OF_MEMORY;
 }

@@ -164,13 +164,7 @@ fn block_jacobi_inverts_the_diagonal_blocks() {
 #[test]
 fn wrong_arrays_are_refused() {
     let (a, mut out, mut statuses) = (vec![1.0; 8], [0.0; 8], [0; 2]);
-    let mut invert = |count, n| {
-        Batch::new(count, n).invert(
-            (&a).into(),
-            out[..].as_mut().into(),
-            statuses[..].as_mut().into(),
-        )
-    };
+    let mut invert = |count, n| Batch::new(count, n).invert(&a, &mut out[..], &mut statuses[..]);
     assert!(invert(2, 2).is_ok());
     assert_fails(invert(3, 2), &["a has 8 elements", "3 matrices of 2 x 2"]);
     assert_fails(invert(8, 1), &["statuses has 2"]);

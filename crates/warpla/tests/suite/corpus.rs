@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use warpla::io::Reader;
+use warpla::io::MatrixFile;
 use warpla::{
     Complex64, Controls, Device, Method, Preconditioner, Report, Scalar, SolveOptions, Solver,
     SparseMatrix,
@@ -11,7 +11,7 @@ use warpla::{
 
 use crate::cases::textbook;
 use crate::machine::{corpus, devices, has_real_gpu, skip};
-use crate::reference::{Entries, assert_close, real, wide};
+use crate::reference::{Entries, assert_close, assert_fails, real, wide};
 
 type Row = HashMap<String, String>;
 
@@ -109,11 +109,11 @@ fn products_match_scipy_textbook_ilu_matches_petsc_and_auto_solves_all() {
     assert!(!references.is_empty());
     let left_out = references.iter().zip(index).map(|(reference, facts)| {
         let block_size = facts["block_size"].parse().unwrap();
-        match Reader::open(folder.join(format!("{}.mtx.gz", reference["name"]))).unwrap() {
+        match MatrixFile::open(folder.join(format!("{}.mtx.gz", reference["name"]))).unwrap() {
             reader if reader.is_complex() => {
-                check_matrix::<Complex64>(reader.matrix().unwrap(), reference, block_size)
+                check_matrix::<Complex64>(reader.read().unwrap(), reference, block_size)
             }
-            reader => check_matrix::<f64>(reader.matrix().unwrap(), reference, block_size),
+            reader => check_matrix::<f64>(reader.read().unwrap(), reference, block_size),
         }
     });
     if let count @ 1.. = left_out.sum::<usize>() {
@@ -124,14 +124,14 @@ fn products_match_scipy_textbook_ilu_matches_petsc_and_auto_solves_all() {
 }
 
 #[test]
-fn matrix_market_files_have_their_expected_contents() {
+fn sample_files_have_their_expected_contents() {
     let Some(folder) = corpus("formats") else { return };
     let files = table(&folder.join("expected.tsv"));
     assert!(!files.is_empty());
     for expected in files {
         let name = &expected["file"];
         let read = warpla::io::read_matrix::<Complex64>(folder.join(name));
-        if expected["status"] == "invalid" || !name.ends_with(".mtx") {
+        if expected["status"] == "invalid" {
             assert!(matches!(read, Err(warpla::Error::Parse { line: Some(_), .. })), "{name}");
             continue;
         }
@@ -142,6 +142,9 @@ fn matrix_market_files_have_their_expected_contents() {
             ["rows", "cols", "entries"].map(|column| expected[column].clone()),
             "{name}"
         );
+        if expected["sum_real"] == "nan" {
+            assert_fails(warpla::solve(&a, &vec![Complex64::ONE; a.shape().0]), &["NaN", "row 0"]);
+        }
         let values = a.to_csr().unwrap().values;
         let (sum, size) = (
             values.iter().sum::<Complex64>(),

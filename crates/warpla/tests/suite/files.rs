@@ -48,10 +48,11 @@ fn faults_are_named_with_their_line() {
     for (text, phrases) in [
         (String::new(), &["empty"][..]),
         ("1 1 1\n1 1 1\n".into(), &["line 1", "banner"]),
+        (format!("{REAL}2000000000 2 1\n1 1 1\n"), &["rows are too many"]),
         (REAL.into(), &["cut off"]),
         (format!("{REAL}2 2\n"), &["line 2", "rows columns entries"]),
         (format!("{REAL}2 2 2\n1 1 1\n"), &["cut off", "1 of the 2"]),
-        (format!("{REAL}2 2 1000000000000\n1 1 1\n"), &["cut off"]),
+        (format!("{REAL}2 2 1000000000000\n1 1 1\n"), &["line 2", "limit"]),
         (format!("{REAL}2 2 2\n1 1 1\n2 2"), &["line 4", "value is missing"]),
         (format!("{REAL}2 2 1\n1 1 1\n\n2 2 1\n"), &["line 5", "more entries than the 1"]),
         (format!("{REAL}2 2 1\n0 1 1\n"), &["line 3", "row index 0"]),
@@ -125,7 +126,7 @@ fn check_round_trip<T: Scalar>(
     assert_eq!(found, entries.merged());
 
     let x = random.vector::<T>(n);
-    for name in [name, "x.npy"] {
+    for name in [name, "x.npy", "x.csv"].into_iter().filter(|&name| n > 0 || name != "x.csv") {
         io::write_vector(folder.path().join(name), &x).unwrap();
         assert_eq!(io::read_vector::<T>(folder.path().join(name)).unwrap(), x);
     }
@@ -172,8 +173,11 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     assert_fails(write(WriteOptions::new().field(Field::Real)), &["not real"]);
     assert_fails(write(WriteOptions::new().field(Field::Integer)), &["not integer"]);
     assert_fails(warpla::interruptible(|| true, || write(WriteOptions::new())), &["interrupted"]);
-    assert_fails(io::check_vector_path(folder.path().join("x.txt")), &[".npy"]);
-    assert_fails(io::check_vector_path(folder.path().join("missing/x.npy")), &["missing/x.npy"]);
+    assert_fails(warpla::internal::check_vectors_path(&folder.path().join("x.dat"), 1), &[".npy"]);
+    assert_fails(
+        warpla::internal::check_vectors_path(&folder.path().join("missing/x.npy"), 1),
+        &["missing/x.npy"],
+    );
     assert_eq!(std::fs::read_to_string(&path).unwrap(), "old");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 

@@ -46,7 +46,7 @@ fn every_kernel_runs_for_every_scalar_type() {
         return skip("the census of kernels, which only the shim takes");
     };
     if std::env::var_os("WARPLA_TEST_NVRTC").is_none() {
-        skip("compiling with the real NVRTC: WARPLA_TEST_NVRTC is not set");
+        skip("compiling with the real NVRTC, which scripts/test --lint does");
     }
     // SAFETY: the shim defines this function, and nothing else calls it.
     let loaded = unsafe {

@@ -87,7 +87,7 @@ pub fn assert_products<T: Scalar>(a: &SparseMatrix<T>, entries: &Entries<T>, cou
     for (x, alpha, beta, before) in rounds {
         let [y, again] = [a.device(), Device::CPU].map(|home| {
             let mut y = on(home, before.clone());
-            a.multiply_add_many(count, alpha, (&x).into(), beta, y.view_mut()).unwrap();
+            a.multiply_add_many(count, alpha, &x, beta, y.view_mut()).unwrap();
             y.to_vec().unwrap()
         });
         assert!(
@@ -293,7 +293,7 @@ fn wrong_lengths_are_refused() {
         let mut a = generate::<f64>(OneRow, &mut Random(0), (2, 3)).on(device);
         assert_fails(a.multiply(&vec![1.0; 2]), &["x has 2 elements", "2 x 3"]);
         let (x, mut y) = (vec![1.0; 6], [0.0; 2]);
-        let many = a.multiply_add_many(2, 1.0, (&x).into(), 0.0, y[..].as_mut().into());
+        let many = a.multiply_add_many(2, 1.0, &x, 0.0, &mut y[..]);
         assert_fails(many, &["output has 2 elements", "2 vectors"]);
         assert_fails(a.update_values(vec![1.0; 4]), &["from 3 values, not 4"]);
     }

@@ -7,7 +7,6 @@ mod words;
 mod write;
 
 use std::convert::identity;
-use std::io::Read;
 use std::path::Path;
 
 pub use write::{check_table_path, write_table};
@@ -129,9 +128,9 @@ pub fn read_functions(path: impl AsRef<Path>, options: FunctionOptions) -> Resul
     if input.starts_with(npy::MAGIC)? {
         return read_npy(&mut input);
     }
-    let mut bytes = Vec::new();
-    input.bytes.read_to_end(&mut bytes).map_err(|error| input.failed(error))?;
-    let text = decoded(bytes);
+    let bytes = input.rest()?;
+    // A byte that is not UTF-8 is an error only outside comments.
+    let text = String::from_utf8_lossy(&bytes);
     if options.format == Some(FunctionFormat::Npy) || text.contains('\0') {
         return Err(input.invalid(None, "this is neither a NumPy .npy file nor a text of values"));
     }
@@ -145,19 +144,6 @@ pub fn read_functions(path: impl AsRef<Path>, options: FunctionOptions) -> Resul
         (None, Some((_, first))) if is_keyword(first) => pla::read(&input, lines),
         _ => text::read(&input, lines, options),
     }
-}
-
-/// UTF-16 if it is marked so. Otherwise a byte that is not UTF-8 is an error only outside comments.
-fn decoded(bytes: Vec<u8>) -> String {
-    let unit = match bytes.first_chunk() {
-        Some([0xff, 0xfe]) => u16::from_le_bytes,
-        Some([0xfe, 0xff]) => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes)
-                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        }
-    };
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
 }
 
 fn read_npy(input: &mut Input) -> Result<FunctionFile> {

@@ -4,7 +4,7 @@ use super::words::{Line, integer, is_whole, number, without_0x, words};
 use super::{Content, FunctionFile, FunctionFormat, FunctionOptions, guess};
 use crate::io::input::Input;
 use crate::spectral::{Table, Value};
-use crate::{Array, Result};
+use crate::{Array, Result, cpu};
 
 struct Text<'a, L> {
     input: &'a Input,
@@ -13,20 +13,22 @@ struct Text<'a, L> {
 }
 
 impl<'a, L: Iterator<Item = Line<'a>> + Clone> Text<'_, L> {
-    /// `take` appends a word's values, unless the word is not `what`.
+    /// `take` appends a word's values, unless the word is not `what`. It may be one, or so many
+    /// for each character.
     fn values<T>(
         &self,
-        what: &str,
+        (what, per_character): (&str, usize),
         take: impl Fn(&str, &mut Vec<T>) -> Option<()>,
     ) -> Result<(Vec<T>, usize)> {
         let (mut values, mut len) = (Vec::new(), None);
         for (number, line) in self.lines.clone() {
             let start = values.len();
-            if let Some(word) = words(line).find(|word| take(word, &mut values).is_none()) {
-                let shown: String = word.chars().take(40).collect();
-                return Err(self
-                    .input
-                    .invalid(Some(number), format!("expected {what}, not {shown:?}")));
+            for word in words(line) {
+                cpu::reserve(&mut values, 1 + per_character * word.len())?;
+                take(word, &mut values).ok_or_else(|| {
+                    let shown: String = word.chars().take(40).collect();
+                    self.input.invalid(Some(number), format!("expected {what}, not {shown:?}"))
+                })?;
             }
             let found = values.len() - start;
             if self.is_batch && found > 0 && *len.get_or_insert(found) != found {
@@ -44,7 +46,7 @@ impl<'a, L: Iterator<Item = Line<'a>> + Clone> Text<'_, L> {
     }
 
     fn each<T>(&self, what: &str, parse: impl Fn(&str) -> Option<T>) -> Result<(Vec<T>, usize)> {
-        self.values(what, |word, values| parse(word).map(|value| values.push(value)))
+        self.values((what, 0), |word, values| parse(word).map(|value| values.push(value)))
     }
 
     /// `take` gets each digit.
@@ -54,7 +56,7 @@ impl<'a, L: Iterator<Item = Line<'a>> + Clone> Text<'_, L> {
         radix: u32,
         take: impl Fn(u8, &mut Vec<u8>),
     ) -> Result<(Vec<u8>, usize)> {
-        self.values(what, |word, values| {
+        self.values((what, if radix == 16 { 4 } else { 1 }), |word, values| {
             let word = Some(if radix == 16 { without_0x(word) } else { word })
                 .filter(|word| !word.is_empty())?;
             word.chars()
@@ -90,7 +92,7 @@ impl<'a, L: Iterator<Item = Line<'a>> + Clone> Text<'_, L> {
             return Err(self.input.invalid(None, message));
         }
         let output = |digits: &[u8]| digits.iter().fold(0, |high, &low| high << 4 | i64::from(low));
-        Ok(table((digits.chunks(each).map(output).collect(), len / each)))
+        Ok(table((cpu::collect(digits.chunks(each).map(output).map(Ok))?, len / each)))
     }
 
     fn list(&self) -> Result<Table> {
@@ -98,9 +100,9 @@ impl<'a, L: Iterator<Item = Line<'a>> + Clone> Text<'_, L> {
             return self.each("an integer within int64", integer).map(table);
         }
         let (values, len) = self.each("a number", number)?;
-        Ok(match self.lines.clone().any(|(_, line)| line.contains(['i', 'j'])) {
+        Ok(match self.lines.clone().any(|(_, line)| line.contains(['i', 'j', 'I', 'J'])) {
             true => table((values, len)),
-            false => table((values.iter().map(|z| z.re).collect(), len)),
+            false => table((cpu::tabulate(values.len(), |k| values[k].re)?, len)),
         })
     }
 }

@@ -1,22 +1,16 @@
 //! The words of a text, and the numbers that they spell.
 
 use crate::Complex64;
+use crate::io::text;
 
 /// With its number, and without its comment.
 pub(super) type Line<'a> = (u64, &'a str);
 
-/// What a spreadsheet leaves in a cell is no comment.
-const CELL_ERRORS: [&str; 7] = ["#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
-
 /// The lines that hold something.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = Line<'_>> + Clone {
-    let all = text
-        .trim_start_matches('\u{feff}')
-        .split('\n')
-        .flat_map(|line| line.trim_end().split('\r'));
+    let all = text.split('\n').flat_map(|line| line.trim_end().split('\r'));
     let bare = all.map(|line| {
-        let is_comment =
-            |&at: &usize| !CELL_ERRORS.iter().any(|error| line[at..].starts_with(error));
+        let is_comment = |&at: &usize| !text::starts_with_cell_error(&line.as_bytes()[at..]);
         line[..line.find('#').filter(is_comment).unwrap_or(line.len())].trim()
     });
     (1..).zip(bare).filter(|(_, line)| !line.is_empty())
@@ -53,17 +47,8 @@ pub(super) fn integer(word: &str) -> Option<i64> {
     }
 }
 
-/// Also `3-2i`, or `3-2j` as Python writes it.
+/// A finite one, real or complex.
 pub(super) fn number(word: &str) -> Option<Complex64> {
-    let real = |word: &str| word.parse::<f64>().ok().filter(|x| x.is_finite());
-    let Some(rest) = word.strip_suffix(['i', 'j']) else { return real(word).map(Complex64::from) };
-    let signs = rest.rmatch_indices(['+', '-']).map(|(at, _)| at);
-    let (re, im) =
-        rest.split_at(signs.into_iter().find(|&at| !rest[..at].ends_with(['e', 'E'])).unwrap_or(0));
-    let im = match im {
-        "+" => 1.0,
-        "-" => -1.0,
-        _ => real(im)?,
-    };
-    Some(Complex64::new(if re.is_empty() { 0.0 } else { real(re)? }, im))
+    let real = text::real(word.as_bytes()).map(Complex64::from);
+    real.or_else(|| text::complex(word.as_bytes())).filter(|number| number.is_finite())
 }

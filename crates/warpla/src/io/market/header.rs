@@ -2,14 +2,15 @@
 
 use std::io::{BufRead, Read};
 
-use super::line::quote;
 use super::{Field, Layout, Symmetry};
 use crate::Result;
 use crate::io::input::Input;
-use crate::sparse::assemble::check_shape;
+use crate::io::limits::check_sizes;
+use crate::io::text::quote;
 
 /// Also the limit for the lines of entries.
 pub(super) const LONGEST_LINE: usize = 1 << 20;
+const MOST_HEADER_LINES: u64 = 1 << 22;
 
 pub(crate) struct Header {
     pub layout: Layout,
@@ -25,6 +26,12 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// Whether a line near a file's start is meant as a banner.
+    pub fn is_near(start: &[u8]) -> bool {
+        memchr::memmem::find(&start.to_ascii_lowercase(), b"%matrixmarket").is_some()
+            || start.trim_ascii_start().to_ascii_lowercase().starts_with(b"matrixmarket")
+    }
+
     pub fn read(input: &mut Input) -> Result<Self> {
         let mut lines = 0;
         let banner = next_line(input, &mut lines, |_| true)?
@@ -78,7 +85,7 @@ impl Header {
     }
 
     fn set_sizes(&mut self, line: &str) -> Result<(), String> {
-        let sizes: Option<Vec<usize>> =
+        let sizes: Option<Vec<u64>> =
             line.split_whitespace().map(|word| word.parse().ok()).collect();
         let (rows, columns, entries) = match (self.is_vector, self.layout, sizes.as_deref()) {
             (false, Layout::Coordinate, Some(&[rows, columns, entries])) => {
@@ -96,20 +103,14 @@ impl Header {
                 ));
             }
         };
-        check_shape((rows, columns)).map_err(|error| error.to_string())?;
-        if self.symmetry != Symmetry::General && rows != columns {
-            return Err(format!(
-                "a {} matrix must be square, but this is {rows} x {columns}",
-                self.symmetry
-            ));
-        }
-        self.shape = (rows, columns);
+        self.shape = check_sizes((rows, columns), 0)?;
+        self.symmetry.check_shape(self.shape)?;
         self.entries = entries.unwrap_or(match self.symmetry {
             Symmetry::General => rows * columns,
             Symmetry::SkewSymmetric => rows * rows.saturating_sub(1) / 2,
             _ => rows * (rows + 1) / 2,
-        }) as u64;
-        Ok(())
+        });
+        check_sizes((rows, columns), self.entries).map(drop)
     }
 }
 
@@ -127,8 +128,9 @@ fn next_line(
             return Ok(None);
         }
         *number += 1;
-        if line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff") {
-            return Err(input.invalid(None, "the file is in UTF-16: save it as UTF-8 or ASCII"));
+        if *number > MOST_HEADER_LINES {
+            let message = format!("the header is beyond the limit of {MOST_HEADER_LINES} lines");
+            return Err(input.invalid(None, message));
         }
         if line.trim_ascii().contains(&b'\r') {
             return Err(input.invalid(
@@ -140,7 +142,7 @@ fn next_line(
             return Err(input.invalid(Some(*number), "the line is longer than 1 MiB"));
         }
         let line = String::from_utf8_lossy(&line);
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = line.trim();
         if !line.is_empty() && wanted(line) {
             return Ok(Some(line.into()));
         }

@@ -2,13 +2,8 @@
 
 use super::{Field, Header, Layout, Symmetry};
 use crate::Scalar;
-
-/// A piece of a file, safe to print.
-pub(crate) fn quote(text: &[u8]) -> String {
-    const MOST: usize = 60;
-    let shown = String::from_utf8_lossy(&text[..text.len().min(MOST)]);
-    format!("'{}{}'", shown.escape_debug(), if text.len() > MOST { "..." } else { "" })
-}
+use crate::io::symmetry::SKEW_DIAGONAL;
+use crate::io::text::{self, quote};
 
 /// What is left of some whole lines. The last ends in a line feed, which bounds every scan.
 pub(super) struct Lines<'a>(pub &'a [u8]);
@@ -44,7 +39,7 @@ impl<'a> Lines<'a> {
         self.0 = &self.0[1..];
         let on_diagonal = header.layout == Layout::Coordinate && row == column;
         if header.symmetry == Symmetry::SkewSymmetric && on_diagonal && !value.is_zero() {
-            return Err("a skew-symmetric matrix must have zeros on its diagonal".into());
+            return Err(SKEW_DIAGONAL.into());
         }
         Ok(Some((row, column, value)))
     }
@@ -99,6 +94,9 @@ impl<'a> Lines<'a> {
             Err(_) if word.is_empty() => {
                 Err(format!("the {axis} index is missing; is the file cut off?"))
             }
+            Err(_) if word.contains(&b',') || word.contains(&b';') => {
+                Err(format!("the numbers must be separated by blanks, but found {}", quote(word)))
+            }
             Err(_) => Err(format!("expected a {axis} index, but found {}", quote(word))),
         }
     }
@@ -111,26 +109,13 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// Fortran writes `1.5D+02`, and drops the letter before a long exponent: `1.5-300`.
     #[cold]
     fn unusual_number(&mut self, what: &str) -> Result<f64, String> {
         let word = self.word();
-        let mut text = String::from_utf8_lossy(word).replace(['d', 'D'], "e");
-        if let Some(sign) = text.rfind(['+', '-'])
-            && text[..sign].contains('.')
-            && text.len() - sign == 4
-            && !text.contains(['e', 'E'])
-        {
-            text.insert(sign, 'e');
-        }
-        match text.parse() {
-            Ok(number) if self.end_word(word.len()) => Ok(number),
+        match text::real(word) {
+            Some(number) if self.end_word(word.len()) => Ok(number),
             _ if word.is_empty() => Err(format!("the {what} is missing; is the file cut off?")),
-            _ if text.replace(',', ".").parse::<f64>().is_ok() => Err(format!(
-                "{} has a decimal comma: write a point, and no thousands separator",
-                quote(word)
-            )),
-            _ => Err(format!("expected a number, but found {}", quote(word))),
+            _ => Err(text::not_a_number(word)),
         }
     }
 }

@@ -1,19 +1,19 @@
 //! The Matrix Market exchange format.
 
+mod batch;
+mod entries;
 mod header;
 mod line;
 mod read;
 mod write;
 
 pub(super) use header::Header;
-pub(super) use line::quote;
 pub(super) use read::{read_entries, stream_entries};
-pub use write::WriteOptions;
-pub(super) use write::{write_matrix, write_vector};
+pub(super) use write::write_vector;
+pub use write::{WriteOptions, write_matrix};
 
-use crate::Scalar;
+use super::symmetry::Symmetry;
 use crate::named::named;
-use crate::scalar::Math;
 
 /// Which entries a file lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,44 +48,3 @@ named!(Field, "field", {
     Integer => "integer",
     Pattern => "pattern",
 });
-
-/// How the entries above the diagonal follow from those below it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Symmetry {
-    /// They do not, and are listed too.
-    #[default]
-    General,
-    /// They are equal.
-    Symmetric,
-    /// They are negated.
-    SkewSymmetric,
-    /// They are conjugated.
-    Hermitian,
-}
-
-named!(Symmetry, "symmetry", {
-    General => "general",
-    Symmetric => "symmetric",
-    SkewSymmetric => "skew-symmetric",
-    Hermitian => "hermitian",
-});
-
-impl Symmetry {
-    fn mirror<T: Scalar>(self, value: T) -> T {
-        match self {
-            Self::General | Self::Symmetric => value,
-            Self::SkewSymmetric => -value,
-            Self::Hermitian => value.conj(),
-        }
-    }
-
-    /// The first row of a column that a file lists.
-    fn first_row(self, column: usize) -> usize {
-        match self {
-            Self::General => 0,
-            Self::Symmetric | Self::Hermitian => column,
-            Self::SkewSymmetric => column + 1,
-        }
-    }
-}

@@ -12,7 +12,7 @@ use crate::error::require;
 use crate::io::output::Output;
 use crate::scalar::Math;
 use crate::sparse::csr::{Csr, HostRows};
-use crate::{Result, Scalar, cpu, interrupt};
+use crate::{Device, Result, Scalar, SparseMatrix, cpu, interrupt};
 
 const LINES_PER_PIECE: usize = 1 << 15;
 const PIECES_PER_BATCH: usize = 32;
@@ -51,11 +51,13 @@ fn natural_field<T: Scalar>() -> Field {
     if T::IS_COMPLEX { Field::Complex } else { Field::Real }
 }
 
-pub(crate) fn write_matrix<T: Scalar>(
-    path: &Path,
-    matrix: &Csr<T>,
+/// Writes a Matrix Market file, gzipped if its name ends in `.gz`. Every value reads back exactly.
+pub fn write_matrix<T: Scalar>(
+    path: impl AsRef<Path>,
+    a: &SparseMatrix<T>,
     options: WriteOptions,
 ) -> Result<()> {
+    let (path, matrix) = (path.as_ref(), &a.to_device(Device::CPU)?.csr()?);
     let WriteOptions { layout, symmetry, .. } = options;
     let field = options.field.unwrap_or(natural_field::<T>());
     check_lossless(matrix, field, symmetry)?;
@@ -96,12 +98,21 @@ pub(crate) fn write_matrix<T: Scalar>(
     })
 }
 
-pub(crate) fn write_vector<T: Scalar>(path: &Path, x: &[T]) -> Result<()> {
+/// Writes so many elements, from the pieces that `fill` passes on.
+pub(crate) fn write_vector<T: Scalar>(
+    path: &Path,
+    len: usize,
+    fill: impl FnOnce(&mut dyn FnMut(&[T]) -> Result<()>) -> Result<()>,
+) -> Result<()> {
     let field = natural_field::<T>();
-    let header = format!("%%MatrixMarket matrix array {field} general\n{} 1", x.len());
-    write_pieces(path, &header, x.len(), 1, |rows, text| {
-        x[rows].iter().for_each(|&value| push_value(text, field, value))
-    })
+    let mut file =
+        Text::create(path, &format!("%%MatrixMarket matrix array {field} general\n{len} 1"))?;
+    fill(&mut |x| {
+        file.add(x.len(), 1, |rows, text| {
+            x[rows].iter().for_each(|&value| push_value(text, field, value))
+        })
+    })?;
+    file.output.finish()
 }
 
 fn value_at<T: Scalar>(a: HostRows<T>, row: usize, column: usize) -> T {
@@ -170,25 +181,49 @@ fn write_pieces(
     lines_per_item: usize,
     format: impl Fn(Range<usize>, &mut Vec<u8>) + Sync,
 ) -> Result<()> {
-    let zipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let pack = |text: Vec<u8>| {
-        if !zipped {
-            return text;
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
-        encoder.write_all(&text).and_then(|()| encoder.finish()).expect("writing to memory")
-    };
-    let mut output = Output::create(path)?;
-    output.write(&pack(format!("{header}\n").into_bytes()))?;
-    let items_per_piece = (LINES_PER_PIECE / lines_per_item.max(1)).max(1);
-    for batch in cpu::ranges(0..items, PIECES_PER_BATCH * items_per_piece) {
-        interrupt::check()?;
-        let pieces = cpu::map(cpu::ranges(batch, items_per_piece), |items| {
-            let mut text = Vec::new();
-            format(items, &mut text);
-            pack(text)
-        });
-        pieces.iter().try_for_each(|piece| output.write(piece))?;
+    let mut file = Text::create(path, header)?;
+    file.add(items, lines_per_item, format)?;
+    file.output.finish()
+}
+
+struct Text {
+    output: Output,
+    is_zipped: bool,
+}
+
+fn packed(text: Vec<u8>, is_zipped: bool) -> Vec<u8> {
+    if !is_zipped {
+        return text;
     }
-    output.finish()
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
+    encoder.write_all(&text).and_then(|()| encoder.finish()).expect("writing to memory")
+}
+
+impl Text {
+    fn create(path: &Path, header: &str) -> Result<Self> {
+        let is_zipped =
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let mut output = Output::create(path)?;
+        output.write(&packed(format!("{header}\n").into_bytes(), is_zipped))?;
+        Ok(Self { output, is_zipped })
+    }
+
+    fn add(
+        &mut self,
+        items: usize,
+        lines_per_item: usize,
+        format: impl Fn(Range<usize>, &mut Vec<u8>) + Sync,
+    ) -> Result<()> {
+        let items_per_piece = (LINES_PER_PIECE / lines_per_item.max(1)).max(1);
+        for batch in cpu::ranges(0..items, PIECES_PER_BATCH * items_per_piece) {
+            interrupt::check()?;
+            let pieces = cpu::map(cpu::ranges(batch, items_per_piece), |items| {
+                let mut text = Vec::new();
+                format(items, &mut text);
+                packed(text, self.is_zipped)
+            });
+            pieces.iter().try_for_each(|piece| self.output.write(piece))?;
+        }
+        Ok(())
+    }
 }

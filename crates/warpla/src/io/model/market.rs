@@ -3,15 +3,17 @@
 use super::model_type::agree_on_kind;
 use super::moves::{Moves, check_weight, weight_name};
 use crate::Result;
+use crate::group::Ranks;
 use crate::io::input::Input;
-use crate::io::market::{Field, Header, Symmetry, stream_entries};
+use crate::io::market::{Field, Header, stream_entries};
+use crate::io::symmetry::Symmetry;
 use crate::markov::{Builder, Kind};
 
-pub(super) fn read(mut input: Input, kind: Option<Kind>) -> Result<Builder> {
+pub(super) fn read(ranks: &Ranks, mut input: Input, kind: Option<Kind>) -> Result<Builder> {
     let header = Header::read(&mut input)?;
     check_form(&header).map_err(|message| input.invalid(Some(header.lines), message))?;
     let kind = agree_on_kind(None, kind).map_err(|message| input.invalid(None, message))?;
-    let mut moves = Moves::new(kind, header.shape.0 as u64, |message| {
+    let mut moves = Moves::new(ranks, (input.path(), kind, header.shape.0 as u64), |message| {
         input.invalid(Some(header.lines), message)
     })?;
 
@@ -24,7 +26,7 @@ pub(super) fn read(mut input: Input, kind: Option<Kind>) -> Result<Builder> {
             .map(drop)
             .map_err(|message| format!("{message} (states count from 0)"))
     };
-    stream_entries(&mut input, &header, check, |source, target, weight| {
+    stream_entries(&mut input, (&header, moves.own.clone()), check, |source, target, weight| {
         if weight == 0.0 { Ok(()) } else { moves.push(source, target, weight) }
     })?;
     moves.finish()

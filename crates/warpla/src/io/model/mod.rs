@@ -2,7 +2,6 @@
 
 mod annotations;
 mod drn;
-mod lines;
 mod market;
 mod model_type;
 mod moves;
@@ -12,10 +11,11 @@ mod words;
 
 use std::path::Path;
 
-use lines::Lines;
+use crate::io::lines::Lines;
 
 use super::input::Input;
 use crate::Result;
+use crate::group::Ranks;
 use crate::markov::{Builder, Kind};
 
 /// Reads a Markov chain with its labels and rewards.
@@ -30,13 +30,28 @@ use crate::markov::{Builder, Kind};
 /// # Ok::<(), warpla::Error>(())
 /// ```
 pub fn read_model(path: impl AsRef<Path>, kind: Option<Kind>) -> Result<Builder> {
-    let mut input = Input::open(path.as_ref())?;
+    read_distributed_model(&Ranks::default(), path, kind)
+}
+
+/// The same with the states shared evenly among the ranks. Each goes through the whole file, and
+/// keeps what is its own.
+pub fn read_distributed_model(
+    ranks: &Ranks,
+    path: impl AsRef<Path>,
+    kind: Option<Kind>,
+) -> Result<Builder> {
+    ranks.together(|| read(ranks, path.as_ref(), kind))
+}
+
+fn read(ranks: &Ranks, path: &Path, kind: Option<Kind>) -> Result<Builder> {
+    super::input::check_shared(ranks, path)?;
+    let mut input = Input::open(path)?;
     let start = input.peek(4096)?;
-    if umb::is_archive(&start) {
-        return umb::read(input, kind);
+    if super::collection::is_tar(&start) {
+        return umb::read(ranks, input, kind);
     }
-    if start.strip_prefix(lines::BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii().starts_with(b"%") {
-        return market::read(input, kind);
+    if start.trim_ascii().starts_with(b"%") {
+        return market::read(ranks, input, kind);
     }
     let mut lines = Lines::new(input)?;
     if !lines.advance()? {
@@ -44,7 +59,7 @@ pub fn read_model(path: impl AsRef<Path>, kind: Option<Kind>) -> Result<Builder>
     }
     lines.step_back();
     match lines.text() {
-        [b'@', ..] | [b'/', b'/', ..] => drn::read(lines, kind),
-        _ => prism::read(lines, kind),
+        [b'@', ..] | [b'/', b'/', ..] => drn::read(ranks, lines, kind),
+        _ => prism::read(ranks, lines, kind),
     }
 }

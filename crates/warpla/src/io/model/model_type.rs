@@ -1,6 +1,6 @@
 //! What kind of model a file holds, and the refusal of all that are not chains.
 
-use crate::io::market::quote;
+use crate::io::text::quote;
 use crate::markov::Kind;
 
 pub(super) const ONLY_CHAINS: &str = "only chains with plain numbers (CTMC, DTMC) can be read";

@@ -1,33 +1,61 @@
 //! The checks that all formats share, and the way to the builder.
 
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
 use super::annotations::Annotations;
+use crate::group::Ranks;
+use crate::io::limits;
 use crate::markov::{Builder, Kind};
 use crate::{Error, Result, interrupt};
 
 const CHUNK: usize = 1 << 20;
 
-/// Collects moves, and passes them on a chunk at a time.
+/// Collects the moves out of the rank's own states, and passes them on a chunk at a time.
 pub(super) struct Moves {
     builder: Builder,
+    pub own: Range<usize>,
     sources: Vec<u32>,
     targets: Vec<u32>,
     rates: Vec<f64>,
+    /// The moves seen, whoever owns them.
+    count: u64,
+    /// The file, and the states that it declares.
+    declared: (PathBuf, usize),
 }
 
 impl Moves {
     /// `invalid` says where a number of states came from that cannot be right.
-    pub fn new(kind: Kind, states: u64, invalid: impl FnOnce(String) -> Error) -> Result<Self> {
-        let builder = Builder::new(kind, states.try_into().unwrap_or(usize::MAX)).map_err(
-            |error| match error {
-                Error::InvalidInput(message) => invalid(message),
-                other => other,
-            },
-        )?;
-        Ok(Self { builder, sources: Vec::new(), targets: Vec::new(), rates: Vec::new() })
+    pub fn new(
+        ranks: &Ranks,
+        (path, kind, states): (&Path, Kind, u64),
+        invalid: impl FnOnce(String) -> Error,
+    ) -> Result<Self> {
+        let states = states.try_into().unwrap_or(usize::MAX);
+        let builder =
+            Builder::distributed(ranks, kind, states, ranks.share(states)).map_err(|error| {
+                match error {
+                    Error::InvalidInput(message) => invalid(message),
+                    other => other,
+                }
+            })?;
+        Ok(Self {
+            own: builder.local_states(),
+            builder,
+            sources: Vec::new(),
+            targets: Vec::new(),
+            rates: Vec::new(),
+            count: 0,
+            declared: (path.into(), states),
+        })
     }
 
     #[inline]
     pub fn push(&mut self, source: u32, target: u32, rate: f64) -> Result<()> {
+        self.count += 1;
+        if !self.own.contains(&(source as usize)) {
+            return Ok(());
+        }
         self.sources.push(source);
         self.targets.push(target);
         self.rates.push(rate);
@@ -44,6 +72,9 @@ impl Moves {
     }
 
     pub fn finish(mut self) -> Result<Builder> {
+        let (path, states) = self.declared.clone();
+        limits::check_filled(states, self.count, ["states", "transitions"])
+            .map_err(|message| Error::Parse { path, line: None, message })?;
         self.flush().map(|()| self.builder)
     }
 

@@ -1,9 +1,9 @@
 //! The states, numbers and names on a line.
 
-use super::lines::Lines;
 use super::model_type::{INTERVAL, ONLY_CHAINS, refusal};
 use super::moves::{check_reward, out_of_range};
-use crate::io::market::quote;
+use crate::io::lines::Lines;
+use crate::io::text::{self, quote};
 use crate::{Error, Result};
 
 /// What is left of a line. It never starts with a blank.
@@ -11,6 +11,13 @@ use crate::{Error, Result};
 pub(super) struct Words<'a> {
     rest: &'a [u8],
     lines: &'a Lines,
+}
+
+impl Lines {
+    #[inline]
+    pub(super) fn words(&self) -> Words<'_> {
+        Words::new(self.text(), self)
+    }
 }
 
 impl<'a> Iterator for Words<'a> {
@@ -123,16 +130,16 @@ impl<'a> Words<'a> {
     fn unusual_number(&mut self) -> Result<f64> {
         let len = (0..self.rest.len()).find(|&len| self.word_ends_at(len));
         let word = &self.rest[..len.unwrap_or(self.rest.len())];
-        if let Some(number) = fraction(word) {
+        if let Some(number) = fraction(word).or_else(|| text::real(word)) {
             self.cut(word.len());
             return Ok(number);
         }
-        let text = String::from_utf8_lossy(word);
-        let message = if text.starts_with('[') {
+        let spelled = String::from_utf8_lossy(word);
+        let message = if spelled.starts_with('[') {
             refusal(INTERVAL, None)
-        } else if text.replace(',', ".").parse::<f64>().is_ok() {
-            format!("{} has a decimal comma: write a point", quote(word))
-        } else if text.contains(|letter: char| letter.is_ascii_alphabetic() && letter != 'e') {
+        } else if text::has_decimal_comma(word) {
+            text::not_a_number(word)
+        } else if spelled.contains(|letter: char| letter.is_ascii_alphabetic() && letter != 'e') {
             let word = quote(word);
             format!("expected a number, but found {word}; is the model parametric? {ONLY_CHAINS}")
         } else {

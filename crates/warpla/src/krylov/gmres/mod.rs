@@ -207,7 +207,8 @@ impl<T: Scalar> Gmres<T> {
             &mut *squared_norm,
         );
         gpu.launch(&KERNELS, "subtract", Grid::Resident(*size), arguments)?;
-        squared_norm.replace(0.0)
+        let sum = squared_norm.read()?;
+        squared_norm.set(0.0).map(|()| sum)
     }
 }
 

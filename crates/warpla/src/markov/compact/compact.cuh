@@ -119,7 +119,8 @@ struct Product {
   const u32 *first_overflow, *first_piece;
   const double *table, *piece_sums, *x;
   double shift, scale;
-  u64 rows;
+  // The rows of this pass.
+  u32 first_slice, end;
 
   __device__ double overflow(u32 number, u32 lanes) const {
     const u32 row = first_overflow[number] + __popc(lanes & lanes_below());
@@ -140,15 +141,15 @@ struct Product {
     return scale * fma(shift + diagonal, own, total);
   }
 
-  // Calls `take(row, x[row], y[row])` for all rows, over the grid. While a warp works on one slice,
+  // Calls `take(row, x[row], y[row])` for the rows, over the grid. While a warp works on one slice,
   // the next one's record is on its way to shared memory, so that it waits for nothing but x.
   // A record of more than STAGED units is read where it is.
   template <u32 STAGED, bool HAS_LOCAL_RATES, typename Take>
   __device__ void for_each_row(Take take) const {
     __shared__ Unit staged[2 * WARPS_PER_BLOCK * STAGED];
-    const u32 count = (u32(rows) + WARP - 1) / WARP;
+    const u32 count = (end + WARP - 1) / WARP;
     const u32 stride = grid_warps();
-    u32 number = global_warp();
+    u32 number = first_slice + global_warp();
     const auto slice_of = [&](u32 number) { return number < count ? slices[number] : Slice{}; };
     const auto stage = [&](Slice slice, u32 place) {
       for (u32 unit = lane(), k = 0; k < STAGED / WARP; ++k, unit += WARP)
@@ -168,11 +169,11 @@ struct Product {
       stage(next, place ^ STAGED);
       slice = next;
       next = slice_of(number + 2 * stride);
-      const double own = row < u32(rows) ? __ldg(x + row) : 0.0;
+      const double own = row < end ? __ldg(x + row) : 0.0;
       const double value = is_staged
                                ? row_of<HAS_LOCAL_RATES>(staged + place, original, number, own)
                                : row_of<HAS_LOCAL_RATES>(original, original, number, own);
-      if (row < u32(rows)) take(row, own, value);
+      if (row < end) take(row, own, value);
     }
   }
 };

@@ -9,6 +9,7 @@ use super::steps::{Entry, MOST_STEPS, RecordWriter, Step, deal};
 use super::table::Distinct;
 use super::{Compact, Pile, SLICE, Slice, Unit, in_waves};
 use crate::error::require;
+use crate::group::Group;
 use crate::{Result, cpu};
 
 /// What a row in the overflow part costs, in steps, beside its entries.
@@ -36,7 +37,13 @@ struct Rows {
 }
 
 impl Rows {
-    fn fill(&mut self, runs: &[Run], first: usize, count: usize, scales: Option<&[f64]>) {
+    fn fill(
+        &mut self,
+        runs: &[Run],
+        first: usize,
+        count: usize,
+        entry: impl Fn(u32, f64) -> Entry,
+    ) {
         let Self { starts, ends, entries } = self;
         starts.clear();
         starts.resize(count, 0);
@@ -47,8 +54,7 @@ impl Rows {
         for run in runs {
             run.for_each(|row, column, rate| {
                 let end = &mut ends[row as usize - first];
-                let rate = scales.map_or(rate, |scales| rate * scales[column as usize]);
-                entries[*end] = Entry { column, rate };
+                entries[*end] = entry(column, rate);
                 *end += 1;
             });
         }
@@ -154,15 +160,24 @@ impl Encoder<'_> {
 }
 
 impl Pile {
-    /// The matrix on the CPU. Duplicates are summed, and `scales` multiplies each column.
-    pub fn into_compact(self, diagonal: &[f64], scales: Option<&[f64]>) -> Result<Compact> {
+    /// The matrix on the CPU. Duplicates are summed, and `scales` multiplies each own column.
+    pub fn into_compact(mut self, diagonal: &[f64], scales: Option<&[f64]>) -> Result<Compact> {
+        let halo = (!self.group.is_alone()).then(|| self.ship(scales)).transpose()?;
+        let own = diagonal.len() as u32;
+        let entry = |column: u32, rate: f64| match (&halo, scales) {
+            (Some(halo), _) if column >= own => {
+                Entry { column: own + halo.position(column - own) as u32, rate }
+            }
+            (_, Some(scales)) => Entry { column, rate: rate * scales[column as usize] },
+            _ => Entry { column, rate },
+        };
         let mut table = Vec::new();
         let codes =
             [self.rates, Distinct::of(diagonal)?].map(|values| values.append_to(&mut table));
 
-        let tasks = cpu::ranges(0..diagonal.len(), self.tile_rows).zip(self.tiles);
+        let tasks = cpu::ranges(0..diagonal.len(), 1 << self.tiling.bits).zip(self.tiles);
         let encode = |rows: &mut Rows, (range, runs): (std::ops::Range<usize>, Vec<Run>)| {
-            rows.fill(&runs, range.start, range.len(), scales);
+            rows.fill(&runs, range.start, range.len(), entry);
             drop(runs);
             let (writer, known) = (RecordWriter::new(&codes), HashMap::default());
             let mut encoder = Encoder { writer, record: Vec::new(), known, tile: Tile::default() };
@@ -179,7 +194,11 @@ impl Pile {
             tiles.push(tile);
             Ok(())
         })?;
-        join(tiles, diagonal.len(), table)
+        let matrix = join(tiles, self.group, table)?;
+        match halo {
+            Some(halo) => matrix.with_halo(halo),
+            None => Ok(matrix),
+        }
     }
 }
 
@@ -198,7 +217,7 @@ fn usual_record(slices: &[Slice]) -> usize {
     1 << fits.unwrap_or(0)
 }
 
-fn join(tiles: Vec<Tile>, rows: usize, table: Vec<f64>) -> Result<Compact> {
+fn join(tiles: Vec<Tile>, group: Group, table: Vec<f64>) -> Result<Compact> {
     let units: usize = tiles.iter().map(|tile| tile.records.len()).sum();
     require!(u32::try_from(units).is_ok(), "the chain would take more than the limit of 64 GiB");
     let (mut whole, mut start) = (Tile::default(), 0);
@@ -225,9 +244,14 @@ fn join(tiles: Vec<Tile>, rows: usize, table: Vec<f64>) -> Result<Compact> {
     let mut rest = &mut records[..];
     let copies = tiles.into_iter().map(|tile| (cpu::take(&mut rest, tile.records.len()), tile));
     cpu::for_each(copies, |(target, tile)| target.copy_from_slice(&tile.records));
+    let rows = group.own_rows().len();
     Ok(Compact {
+        group,
         rows,
+        columns: rows,
+        ghosts: None,
         entries: whole.entries,
+        all_entries: whole.entries,
         has_local_rates: whole.has_local_rates,
         roundings: whole.roundings,
         usual_record: usual_record(&whole.slices),

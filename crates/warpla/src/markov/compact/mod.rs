@@ -14,8 +14,11 @@
 //! | Those numbers, and any rates that the table lacks | From 0 to 12 a lane |
 //!
 //! Columns count from the slice's first row, so slices that look alike share one record.
+//!
+//! On several ranks each holds its own rows. Its columns are those rows, and then its ghosts.
 
 mod encode;
+mod ghosts;
 mod pile;
 mod product;
 mod product_cpu;
@@ -26,10 +29,13 @@ mod table;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use ghosts::Ghosts;
+pub(super) use ghosts::Operand;
 pub(super) use pile::{Batch, Packer, Pile, in_waves};
 pub(super) use product::{Affine, HEADER};
 pub(super) use read::HostCompact;
 
+use crate::group::Group;
 use crate::scalar::element;
 use crate::{Array, Device, Result, cpu};
 
@@ -123,12 +129,17 @@ impl Form {
     }
 }
 
-/// A square matrix on one device.
+/// A rank's rows of a square matrix, on one device.
 pub(super) struct Compact {
+    pub group: Group,
     pub rows: usize,
-    /// Off the diagonal.
+    pub columns: usize,
+    /// None for a process on its own.
+    ghosts: Option<Ghosts>,
+    /// Off the diagonal: in these rows, and in all ranks'.
     pub entries: usize,
-    /// The most roundings that any term of a product goes through.
+    pub all_entries: usize,
+    /// The most roundings that any term of a product goes through, on any rank.
     pub roundings: usize,
     slices: Array<Slice>,
     pieces: Array<Slice>,
@@ -151,6 +162,11 @@ impl Compact {
         self.records.device()
     }
 
+    /// The rows and entries of all ranks.
+    pub fn all_terms(&self) -> usize {
+        self.group.all_rows(self.rows) + self.all_entries
+    }
+
     pub fn bytes(&self) -> usize {
         let Self { slices, pieces, first_overflow, first_piece, records, table, .. } = self;
         let overflow = pieces.bytes() + first_overflow.bytes() + first_piece.bytes();
@@ -160,6 +176,8 @@ impl Compact {
     /// Shares the arrays if they are on that device already.
     pub fn on(&self, device: Device) -> Result<Self> {
         Ok(Self {
+            group: self.group.clone(),
+            ghosts: self.ghosts.as_ref().map(|ghosts| ghosts.on(device)).transpose()?,
             slices: self.slices.on(device)?,
             pieces: self.pieces.on(device)?,
             first_overflow: self.first_overflow.on(device)?,
@@ -170,21 +188,21 @@ impl Compact {
         })
     }
 
-    /// The matrix of the entries that `fill` gives for ranges of numbers below `count`, on the CPU.
-    pub fn of_entries(
+    /// The matrix of the entries that `fill` gives for ranges of the own columns, on the CPU.
+    pub fn of_columns(
+        group: &Group,
         diagonal: &[f64],
-        count: usize,
         fill: impl Fn(Range<usize>, &mut Packer) + Sync,
     ) -> Result<Self> {
-        let (rows, mut pile) = (diagonal.len(), Pile::new(diagonal.len()));
+        let mut pile = Pile::new(group);
         let pack = |packer: &mut Packer, numbers| {
             fill(numbers, packer);
             packer.finish()
         };
-        let tasks = cpu::ranges(0..count, cpu::TASK);
+        let tasks = cpu::ranges(0..diagonal.len(), cpu::TASK);
         in_waves(
             tasks,
-            || Packer::new(rows),
+            || Packer::new(group),
             pack,
             |batch| {
                 pile.add(batch);

@@ -2,12 +2,16 @@
 //!
 //! They are filed by tiles of rows, and each is coded as a change from the same entry of the
 //! previous column. In a regular chain that takes one byte.
+//!
+//! A rank has the entries of its own columns at first. Those in other ranks' rows wait in further
+//! tiles.
 
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::table::Distinct;
+use crate::group::Group;
 use crate::{Result, cpu, interrupt};
 
 /// The entries of a column that have a prediction of their own.
@@ -20,9 +24,32 @@ const OFFSET_FOLLOWS: u8 = 0b100;
 const CODE_SHIFT: u32 = 3;
 const CODE_FOLLOWS: u32 = 31;
 
-/// Enough tiles to share out, but few enough that scattered entries still form long runs.
-fn tile_bits(rows: usize) -> u32 {
-    (rows / 1024).clamp(1 << 12, 1 << 15).ilog2()
+/// Where rows are filed: the own ones from 0, and the others by their number after `foreign`.
+#[derive(Clone, Copy)]
+pub(super) struct Tiling {
+    pub bits: u32,
+    first: u32,
+    own: u32,
+    pub foreign: u32,
+    tiles: usize,
+}
+
+impl Tiling {
+    fn new(group: &Group) -> Self {
+        let own = group.own_rows();
+        // Enough tiles to share out, but few enough that scattered entries still form long runs.
+        let bits = (own.len() / 1024).clamp(1 << 12, 1 << 15).ilog2();
+        let foreign = own.len().next_multiple_of(1 << bits);
+        let places = foreign + if group.is_alone() { 0 } else { group.all_rows(own.len()) };
+        let (first, own, foreign) = (own.start as u32, own.len() as u32, foreign as u32);
+        Self { bits, first, own, foreign, tiles: places.div_ceil(1 << bits) }
+    }
+
+    #[inline(always)]
+    fn place(self, row: u32) -> u32 {
+        let own = row.wrapping_sub(self.first);
+        if own < self.own { own } else { self.foreign + row }
+    }
 }
 
 /// What both the writer and the reader of a run expect next.
@@ -76,7 +103,7 @@ fn read_number(bytes: &mut std::slice::Iter<u8>) -> u32 {
 
 /// One thread's entries, which are filed as they come.
 pub(in crate::markov) struct Packer {
-    tile_bits: u32,
+    tiling: Tiling,
     /// Each tile's place in `open` plus one, or 0.
     places: Vec<u32>,
     open: Vec<(usize, Predictor, Vec<u8>)>,
@@ -94,16 +121,18 @@ pub(super) struct Run {
 }
 
 impl Packer {
-    pub fn new(rows: usize) -> Self {
-        let tile_bits = tile_bits(rows);
-        let places = vec![0; (rows >> tile_bits) + 1];
-        Self { tile_bits, places, open: Vec::new(), rates: Vec::new(), codes: HashMap::default() }
+    pub fn new(group: &Group) -> Self {
+        let tiling = Tiling::new(group);
+        let places = vec![0; tiling.tiles];
+        Self { tiling, places, open: Vec::new(), rates: Vec::new(), codes: HashMap::default() }
     }
 
-    /// The entry must be off the diagonal and in range, and its rate positive.
+    /// The entry must be off the diagonal and in range, and its rate positive. Its row is numbered
+    /// across the ranks, and its column from the rank's first.
     #[inline(always)]
     pub fn push(&mut self, row: u32, column: u32, rate: f64) {
-        let tile = (row >> self.tile_bits) as usize;
+        let row = self.tiling.place(row);
+        let tile = (row >> self.tiling.bits) as usize;
         if self.places[tile] == 0 {
             self.open_tile(tile);
         }
@@ -179,16 +208,17 @@ impl Run {
 
 /// All entries so far.
 pub(in crate::markov) struct Pile {
-    pub(super) tile_rows: usize,
+    pub(super) group: Group,
+    pub(super) tiling: Tiling,
     pub(super) tiles: Vec<Vec<Run>>,
     pub(super) rates: Distinct,
 }
 
 impl Pile {
-    pub fn new(rows: usize) -> Self {
-        let tile_rows = 1 << tile_bits(rows);
-        let tiles = (0..rows.div_ceil(tile_rows)).map(|_| Vec::new()).collect();
-        Self { tile_rows, tiles, rates: Distinct::new() }
+    pub fn new(group: &Group) -> Self {
+        let tiling = Tiling::new(group);
+        let tiles = (0..tiling.tiles).map(|_| Vec::new()).collect();
+        Self { group: group.clone(), tiling, tiles, rates: Distinct::new() }
     }
 
     pub fn add(&mut self, Batch(runs, rates): Batch) {

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice};
 
+use super::ghosts::Pass;
 use super::read::{Positions, Record};
-use super::{Affine, Form, HostCompact, SLICE};
-use crate::cpu;
+use super::{Affine, Compact, Form, HostCompact, Operand, SLICE};
+use crate::{Result, cpu};
 
 /// Rows per task. Their part of `y` stays in the nearest caches for whatever follows.
 const ROWS_PER_TASK: usize = 4096;
@@ -155,11 +156,38 @@ unsafe fn sums(record: Record, first_row: u32, x: &[f64], spare: &mut [Lanes; 2]
     sums
 }
 
+impl Compact {
+    /// Computes the product, and calls `then` with each task's first row, its parts of x and `y`,
+    /// and its extra. A task without an extra is left out. The results are in the order of the rows.
+    pub fn multiply_then<E: Send, R: Send>(
+        &self,
+        affine: Affine,
+        (x, y): (Operand, &mut [f64]),
+        extras: impl IntoIterator<Item = Option<E>>,
+        then: impl Fn(usize, &[f64], &mut [f64], E) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let (host, mut results) = (self.host(), Vec::new());
+        let mut extras: Vec<_> = extras.into_iter().take(host.tasks().count()).collect();
+        self.in_passes(x, |pass, x| {
+            let first = pass.rows.start;
+            let extras = extras[first / ROWS_PER_TASK..].iter_mut().map(Option::take);
+            let done = host.multiply_pass(affine, pass, (x.host(), y), extras, &then);
+            match results.is_empty() {
+                true => results = done,
+                false if first == 0 => drop(results.splice(0..0, done)),
+                false => results.extend(done),
+            }
+            Ok(())
+        })?;
+        Ok(results)
+    }
+}
+
 impl HostCompact<'_> {
     /// The sum of each piece of the overflow part.
-    fn piece_sums(self, x: &[f64]) -> Vec<f64> {
-        assert_eq!(x.len(), self.rows);
-        if self.pieces.is_empty() {
+    fn piece_sums(self, x: &[f64], are_wanted: bool) -> Vec<f64> {
+        assert_eq!(x.len(), self.columns);
+        if self.pieces.is_empty() || !are_wanted {
             return Vec::new();
         }
         let mut all = vec![0.0; self.pieces.len()];
@@ -177,39 +205,43 @@ impl HostCompact<'_> {
         all
     }
 
-    /// The ranges of rows that [`multiply_then`](Self::multiply_then) takes one at a time.
+    /// The ranges of rows that [`Compact::multiply_then`] takes one at a time.
     pub fn tasks(self) -> impl Iterator<Item = Range<usize>> + Clone {
         cpu::ranges(0..self.rows, ROWS_PER_TASK)
     }
 
-    /// For each task, a range of tasks whose rows include its own and all of its columns.
+    /// For each task, a range of tasks whose rows include its own and all of its columns. The
+    /// ghosts count as one more task.
     pub fn sources_of_tasks(self) -> Vec<Range<usize>> {
+        let task_of = |column: usize| match column < self.rows {
+            true => column / ROWS_PER_TASK,
+            false => self.rows.div_ceil(ROWS_PER_TASK),
+        };
         cpu::map(self.tasks(), |rows| {
             let (mut least, mut most) = (rows.start, rows.end - 1);
             for first_row in rows.step_by(SLICE) {
                 let record = self.record(self.slices[first_row / SLICE]);
                 if record.head.overflowing != 0 {
-                    (least, most) = (0, self.rows - 1);
+                    (least, most) = (0, self.columns - 1);
                 }
                 record.for_each_column(first_row as u32, |column| {
                     (least, most) = (least.min(column), most.max(column));
                 });
             }
-            least / ROWS_PER_TASK..most / ROWS_PER_TASK + 1
+            task_of(least)..task_of(most) + 1
         })
     }
 
-    /// Computes the product, and calls `then` with each task's first row, part of `y` and extra.
-    /// A task without an extra is left out.
-    pub fn multiply_then<E: Send, R: Send>(
+    fn multiply_pass<E: Send, R: Send>(
         self,
         Affine { shift, scale }: Affine,
+        Pass { rows, may_overflow }: Pass,
         (x, y): (&[f64], &mut [f64]),
-        extras: impl IntoIterator<Item = Option<E>>,
-        then: impl Fn(usize, &mut [f64], E) -> R + Sync,
+        extras: impl Iterator<Item = Option<E>>,
+        then: &(impl Fn(usize, &[f64], &mut [f64], E) -> R + Sync),
     ) -> Vec<R> {
-        let piece_sums = self.piece_sums(x);
-        let tasks = self.tasks().zip(y.chunks_mut(ROWS_PER_TASK));
+        let piece_sums = self.piece_sums(x, may_overflow);
+        let tasks = cpu::ranges(rows.clone(), ROWS_PER_TASK).zip(y[rows].chunks_mut(ROWS_PER_TASK));
         cpu::map(
             tasks.zip(extras).filter_map(|(task, extra)| Some((task, extra?))),
             #[inline(always)]
@@ -241,7 +273,7 @@ impl HostCompact<'_> {
                         None => y.copy_from_slice(&result[..y.len()]),
                     }
                 }
-                then(rows.start, y, extra)
+                then(rows.start, &x[rows], y, extra)
             },
         )
     }

@@ -12,6 +12,7 @@ use crate::{Result, cpu};
 #[derive(Clone, Copy)]
 pub(in crate::markov) struct HostCompact<'a> {
     pub rows: usize,
+    pub(super) columns: usize,
     pub(super) slices: &'a [Slice],
     pub(super) pieces: &'a [Slice],
     first_overflow: &'a [u32],
@@ -98,6 +99,7 @@ impl Compact {
     pub fn host(&self) -> HostCompact<'_> {
         HostCompact {
             rows: self.rows,
+            columns: self.columns,
             slices: self.slices.host(),
             pieces: self.pieces.host(),
             first_overflow: self.first_overflow.host(),
@@ -105,6 +107,26 @@ impl Compact {
             records: self.records.host(),
             table: self.table.host(),
         }
+    }
+
+    /// The transpose of a matrix on the CPU, with the same diagonal.
+    pub fn transposed(&self) -> Result<Self> {
+        let host = self.host();
+        self.transposed_with(&cpu::tabulate(self.rows, |row| host.diagonal(row))?)
+    }
+
+    /// The same with any diagonal.
+    pub fn transposed_with(&self, diagonal: &[f64]) -> Result<Self> {
+        let host = self.host();
+        Self::of_columns(&self.group, diagonal, |rows, packer| {
+            for row in rows {
+                host.for_each_in_row(
+                    row,
+                    #[inline(always)]
+                    |column, rate| packer.push(self.number(column), row as u32, rate),
+                );
+            }
+        })
     }
 }
 
@@ -149,18 +171,5 @@ impl<'a> HostCompact<'a> {
         let record = self.record(self.slices[row / SLICE]);
         let (values, positions) = record.rates(record.head.fields);
         values[positions.of(row % SLICE)]
-    }
-
-    /// The transpose, with any diagonal.
-    pub fn transposed(self, diagonal: impl Fn(usize) -> f64 + Sync) -> Result<Compact> {
-        Compact::of_entries(&cpu::tabulate(self.rows, diagonal)?, self.rows, |rows, packer| {
-            for row in rows {
-                self.for_each_in_row(
-                    row,
-                    #[inline(always)]
-                    |column, rate| packer.push(column as u32, row as u32, rate),
-                );
-            }
-        })
     }
 }

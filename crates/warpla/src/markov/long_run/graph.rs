@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::markov::compact::{Compact, HostCompact};
 use crate::markov::states::States;
-use crate::{Device, Result, cpu, interrupt};
+use crate::{Device, Error, Result, cpu, interrupt};
 
 /// The states of a search's frontier that one task follows.
 const STATES_PER_TASK: usize = 1024;
@@ -39,7 +39,8 @@ impl Marks {
         States { words: self.0.iter().map(|word| word.load(Relaxed)).collect(), limit }
     }
 
-    /// Marks all that the seeds lead to, breadth first, and hands over each level.
+    /// Marks all that the seeds lead to, breadth first, and hands over each level. A ghost leads
+    /// no further.
     fn search(
         &self,
         matrix: HostCompact,
@@ -48,7 +49,7 @@ impl Marks {
     ) -> Result<()> {
         let follow = |states: &[u32]| {
             let mut next = Vec::with_capacity(states.len());
-            for &state in states {
+            for &state in states.iter().filter(|&&state| (state as usize) < matrix.rows) {
                 matrix.for_each_in_row(state as usize, |other, _| {
                     if self.claim(other) {
                         next.push(other as u32);
@@ -72,11 +73,43 @@ impl Marks {
     }
 }
 
+/// The first own state that a search from state 0 does not find. Each rank searches as far as it
+/// can, and then hands the ghosts that it has found to their owners.
+fn first_missed_across_ranks(matrix: &Compact) -> Result<Option<usize>> {
+    let (group, marks) = (&matrix.group, Marks::new(&States::none(matrix.columns)?));
+    let mut seeds = Vec::from_iter(group.place_of(0));
+    while group.any(!seeds.is_empty())? {
+        interrupt::check()?;
+        let mut ghosts = Vec::new();
+        marks.search(matrix.host(), seeds, |level| {
+            let beyond = level.iter().map(|&state| state as usize).filter(|&s| s >= matrix.rows);
+            ghosts.extend(beyond.map(|ghost| matrix.number(ghost)));
+        })?;
+        let handed = group.all_to_all(&group.by_owner(&ghosts))?.into_iter().flatten();
+        seeds = handed.filter_map(|state| group.place_of(state as usize)).collect();
+    }
+    Ok((0..matrix.rows).find(|&state| !marks.has(state)).map(|state| matrix.number(state) as usize))
+}
+
 impl Graph {
     pub fn new(incoming: &Compact) -> Result<Self> {
         let incoming = incoming.on(Device::CPU)?;
-        let host = incoming.host();
-        Ok(Self { outgoing: host.transposed(|state| host.diagonal(state))?, incoming })
+        Ok(Self { outgoing: incoming.transposed()?, incoming })
+    }
+
+    /// Fails unless all ranks' states can reach each other.
+    pub(super) fn require_irreducible(&self) -> Result<()> {
+        for (matrix, verb) in [(&self.outgoing, "be reached from"), (&self.incoming, "reach")] {
+            let missed = first_missed_across_ranks(matrix)?;
+            let missed = matrix.group.gather(&[missed.unwrap_or(usize::MAX)])?;
+            if let Some(state) = missed.into_iter().find(|&state| state < usize::MAX) {
+                return Err(Error::InvalidInput(format!(
+                    "on several ranks the long run needs an irreducible chain, but state {state} \
+                     cannot {verb} state 0: use one rank"
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn closure(

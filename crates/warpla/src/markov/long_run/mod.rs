@@ -1,13 +1,15 @@
 //! Answers without a limit on time.
 //!
 //! The graph settles what it can, and cuts the rest into irreducible [`Part`]s. A small part is
-//! eliminated. A large one is iterated on, and the result verified.
+//! eliminated. A large one is iterated on, and the result verified. On several ranks the whole chain
+//! must be one part.
 
 mod elimination;
 mod graph;
 mod iteration;
 mod part;
 mod solve;
+mod spread;
 
 pub(super) use graph::Graph;
 use part::{Part, Places};
@@ -112,6 +114,9 @@ fn worth_on_leaving(
 }
 
 pub(super) fn average(query: Query, values: &[f64]) -> Result<Answer> {
+    if !query.chain.group().is_alone() {
+        return spread::average(query, values);
+    }
     let (structure, (least, most)) = (Structure::new(query)?, range(values.len(), |k| values[k]));
     let query = Query { tolerance: query.tolerance.for_rewards(least, most), ..query };
     within_tolerance(query, |query| {
@@ -121,7 +126,7 @@ pub(super) fn average(query: Query, values: &[f64]) -> Result<Answer> {
                 (least, most) if least == most => Ok(Answer::exact(least)),
                 (least, most) => {
                     let part = structure.component(number)?;
-                    Ok(solve::average(query, &part, part.select(values)?)?.within(least, most))
+                    Ok(solve::average(query, &part, &part.select(values)?)?.within(least, most))
                 }
             }
         };
@@ -164,6 +169,9 @@ fn mix(query: Query, structure: &Structure, each: &[Answer]) -> Result<Answer> {
 }
 
 pub(super) fn distribution(query: Query) -> Result<Answer<Array<f64>>> {
+    if !query.chain.group().is_alone() {
+        return spread::distribution(query);
+    }
     let (chain, structure) = (query.chain, Structure::new(query)?);
     let is_certain = structure.bottoms.len() == 1;
     let own = if is_certain { query } else { for_a_part(query) };

@@ -1,6 +1,7 @@
 //! Some of a chain's states, numbered from 0.
 
 use super::graph::Graph;
+use crate::group::Group;
 use crate::markov::compact::HostCompact;
 use crate::markov::start::Start;
 use crate::primitives::Compensated;
@@ -23,8 +24,11 @@ impl Places {
 /// A bottom component, or a *passage*: states that the chain starts in and is sure to leave.
 ///
 /// Either is irreducible, a passage once each move out of it leads back to its start.
+///
+/// On several ranks it is a rank's share of the whole chain, and its moves lead to ghosts too.
 pub(super) struct Part<'a> {
     pub graph: &'a Graph,
+    pub group: Group,
     outgoing: HostCompact<'a>,
     /// In rising order.
     members: &'a [u32],
@@ -37,8 +41,10 @@ pub(super) struct Part<'a> {
 
 impl<'a> Part<'a> {
     pub fn component(graph: &'a Graph, members: &'a [u32], places: &'a Places) -> Result<Self> {
-        let (outgoing, start) = (graph.outgoing.host(), Start::at(0, members.len())?);
-        Ok(Self { graph, outgoing, members, places: &places.0, start, leaks: None })
+        let ranks = &graph.outgoing.group;
+        let group = if ranks.is_alone() { Group::alone(members.len()) } else { ranks.clone() };
+        let (outgoing, start) = (graph.outgoing.host(), Start::at(0, &group)?);
+        Ok(Self { graph, group, outgoing, members, places: &places.0, start, leaks: None })
     }
 
     /// Also gives the probability of starting in it.
@@ -63,9 +69,14 @@ impl<'a> Part<'a> {
         self.members.len()
     }
 
-    /// About how many moves it has.
+    /// The states of all ranks.
+    pub fn all_len(&self) -> usize {
+        self.group.all_rows(self.len())
+    }
+
+    /// About how many moves this rank has of it.
     pub fn moves(&self) -> f64 {
-        self.graph.outgoing.entries as f64 * self.len() as f64 / self.outgoing.rows as f64
+        self.graph.outgoing.entries as f64 * self.len() as f64 / self.outgoing.rows.max(1) as f64
     }
 
     pub fn is_whole(&self) -> bool {

@@ -27,14 +27,17 @@ enum Attempt {
 
 /// The cheapest thing that may work comes first.
 fn attempts(part: &Part, device: Device) -> Vec<Attempt> {
-    if part.len() <= ALWAYS_ELIMINATED {
+    let is_alone = part.group.is_alone();
+    if is_alone && part.len() <= ALWAYS_ELIMINATED {
         return vec![Attempt::Eliminate(f64::INFINITY)];
     }
     let iterate = |method, is_multilevel, patience, rounds| {
         Attempt::Iterate(Rung { method, is_multilevel, patience, rounds })
     };
     // A GPU takes many steps in the time that the CPU needs to build a hierarchy.
-    let patience = 30 + if device == Device::CPU { 0 } else { (part.len() / 2000).min(500) };
+    // But ranks may differ in their devices, and must not in what they try.
+    let patience =
+        30 + if device == Device::CPU || !is_alone { 0 } else { (part.len() / 2000).min(500) };
     // Lines and trees hardly fill in.
     let is_thin = part.moves() <= 2.2 * part.len() as f64;
     let ladder = [
@@ -44,10 +47,11 @@ fn attempts(part: &Part, device: Device) -> Vec<Attempt> {
         iterate(Method::BiCgStab, true, 80, MOST_ROUNDS),
         iterate(Method::Gmres, true, 120, MOST_ROUNDS),
         Attempt::Eliminate(1e11),
-        iterate(Method::BiCgStab, false, 300 + 4 * part.len().isqrt(), MOST_ROUNDS),
+        iterate(Method::BiCgStab, false, 300 + 4 * part.all_len().isqrt(), MOST_ROUNDS),
         Attempt::Eliminate(5e12),
     ];
-    is_thin.then_some(Attempt::Eliminate(100.0 * part.moves())).into_iter().chain(ladder).collect()
+    let all = is_thin.then_some(Attempt::Eliminate(100.0 * part.moves())).into_iter().chain(ladder);
+    all.filter(|attempt| is_alone || matches!(attempt, Attempt::Iterate(_))).collect()
 }
 
 /// Tries each method in turn. `iterate` goes on from where the previous rung left off.
@@ -60,13 +64,14 @@ fn climb<V>(
     let (mut plan, mut closest, mut room) = (None, None::<Stalled>, f64::INFINITY);
     interrupt::check()?;
     for attempt in attempts(part, query.chain.device()) {
-        let is_expandable = BYTES_PER_MOVE * part.moves() <= room;
+        let is_expandable = !part.group.any(BYTES_PER_MOVE * part.moves() > room)?;
         match attempt {
             Attempt::Iterate(rung) if is_expandable || !rung.is_multilevel => {
                 match iterate(rung) {
                     Ok(Ok(answer)) => return Ok(answer),
                     Ok(Err(stalled)) => closest = Some(stalled),
-                    Err(Error::OutOfMemory { .. }) if closest.is_some() => {}
+                    Err(Error::OutOfMemory { .. })
+                        if closest.is_some() && part.group.is_alone() => {}
                     Err(error) => return Err(error),
                 }
                 room = cpu::available_memory().map_or(room, |bytes| bytes as f64);
@@ -84,10 +89,15 @@ fn climb<V>(
         }
     }
     let reached = closest.map_or(String::new(), |stalled| format!(": {stalled}"));
+    let elimination = if part.group.is_alone() {
+        "would take too much time or memory"
+    } else {
+        "needs a single rank"
+    };
     Err(Error::NotConverged(format!(
-        "no answer can be vouched for on these {} states{reached}, and elimination would take too \
-         much time or memory. Loosen rtol or give atol; and a target or a reward is easier than a distribution",
-        part.len()
+        "no answer can be vouched for on these {} states{reached}, and elimination {elimination}. \
+         Loosen rtol or give atol; and a target or a reward is easier than a distribution",
+        part.all_len()
     )))
 }
 
@@ -122,13 +132,13 @@ fn in_proportion(
 }
 
 /// The long-run average of a component's values.
-pub(super) fn average(query: Query, part: &Part, values: Vec<f64>) -> Result<Answer> {
-    let mut problem = iteration::Average::new(query, part, &values);
+pub(super) fn average(query: Query, part: &Part, values: &[f64]) -> Result<Answer> {
+    let mut problem = iteration::Average::new(query, part, values);
     climb(
         query,
         part,
         |rung| problem.improve(rung),
-        |weights| of_weights(query, &weights, &values, Wide::sum(weights.values.iter().copied())),
+        |weights| of_weights(query, &weights, values, Wide::sum(weights.values.iter().copied())),
     )
 }
 

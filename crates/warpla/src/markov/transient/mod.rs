@@ -102,7 +102,7 @@ impl Clock {
 
     /// The probability that may have been lost to underflow by this step.
     fn underflow(&self, steps: usize) -> f64 {
-        let terms = steps as f64 * (self.matrix.rows + self.matrix.entries) as f64;
+        let terms = steps as f64 * self.matrix.all_terms() as f64;
         terms * (sweep::FLUSHED + f64::MIN_POSITIVE / self.rate)
     }
 
@@ -161,12 +161,13 @@ pub(super) fn values(
     observed: Observed,
     series: Series,
 ) -> Result<Vec<Answer>> {
-    let chain = query.chain;
+    let (chain, group) = (query.chain, query.chain.group());
     let stop = if let Series::Arrivals(stop) = series { Some(stop) } else { None };
     let live = live_states(query, times, stop)?;
-    let (least, most) = observed.range();
-    let (largest, at_start) = (most.max(-least), chain.start.mean(|state| observed.of(state)));
-    let has_stopped = stop.is_some_and(|stop| chain.start.iter().all(|(i, _)| stop.contains(i)));
+    let (least, most) = observed.range(group)?;
+    let at_start = group.total(chain.start.mean(|state| observed.of(state)))?;
+    let goes_on = stop.is_none_or(|stop| chain.start.iter().any(|(i, _)| !stop.contains(i)));
+    let (largest, has_stopped) = (most.max(-least), !group.any(goes_on)?);
     if largest == 0.0 || has_stopped || times.is_empty() {
         return Ok(vec![Answer::exact(at_start.min(1.0)); times.len()]);
     }
@@ -213,7 +214,7 @@ pub(super) fn values(
             let underflow =
                 if time > 0.0 { longest_span * clock.underflow(steps + 1) } else { 0.0 };
             let magnitude = value.abs() + 2.0 * span * most.min(-least);
-            let error = (clock.rounding(steps) + probe.rounding()) * magnitude
+            let error = (clock.rounding(steps) + probe.rounding) * magnitude
                 + largest * (missing + underflow);
             let tolerance = query.tolerance.for_rewards(span * least, span * most);
             if error > tolerance.allows(value).max(SMALLEST * longest_span * largest)
@@ -232,7 +233,7 @@ pub(super) fn values(
 }
 
 /// Checks the times. Gives the states that the chain can be in before it stops, unless finding
-/// them would cost much beside the sweep.
+/// them would cost much beside the sweep, as it does across ranks.
 fn live_states(query: Query, times: &[f64], stop: Option<&States>) -> Result<Option<States>> {
     let chain = query.chain;
     for &time in times {
@@ -244,9 +245,9 @@ fn live_states(query: Query, times: &[f64], stop: Option<&States>) -> Result<Opt
         require!(is_whole, "in discrete time a time counts steps, and cannot be {time}");
     }
     let rate = if chain.kind == Kind::Ctmc { chain.fastest } else { 1.0 };
-    if chain.states() + chain.transitions() > SEARCHED
-        && times.iter().all(|time| rate * time < 10.0 * MANY_STEPS)
-    {
+    let is_costly = chain.states() + chain.transitions() > SEARCHED
+        && times.iter().all(|time| rate * time < 10.0 * MANY_STEPS);
+    if is_costly || !chain.group().is_alone() {
         return Ok(None);
     }
     long_run::before(query, stop.unwrap_or(&States::none(chain.states())?)).map(Some)
@@ -263,7 +264,8 @@ fn fastest(query: Query, live: Option<&States>, stop: Option<&States>) -> Result
     }
     let matrix = query.chain.incoming.on(Device::CPU)?;
     let host = matrix.host();
-    Ok(cpu::largest(host.rows, |state| if is_left(state) { -host.diagonal(state) } else { 0.0 }))
+    let exit = |state| if is_left(state) { -host.diagonal(state) } else { 0.0 };
+    matrix.group.largest(cpu::largest(host.rows, exit))
 }
 
 pub(super) fn distributions(query: Query, times: &[f64]) -> Result<Vec<Answer<Array<f64>>>> {

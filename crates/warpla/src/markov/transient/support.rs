@@ -26,8 +26,9 @@ impl Support {
 
     /// Whether each task would change y.
     pub fn needed(&self) -> Vec<bool> {
-        let mut before = vec![0; self.in_x.len() + 1];
-        for (task, &is_in) in self.in_x.iter().enumerate() {
+        let mut before = vec![0; self.in_x.len() + 2];
+        // The ghosts come last, and may be anything.
+        for (task, &is_in) in self.in_x.iter().chain(&[true]).enumerate() {
             before[task + 1] = before[task] + usize::from(is_in);
         }
         let reads_some = self.sources.iter().map(|tasks| before[tasks.start] < before[tasks.end]);

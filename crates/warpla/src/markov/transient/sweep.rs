@@ -7,9 +7,10 @@ use bytemuck::{Pod, Zeroable};
 
 use super::poisson::Weights;
 use super::support::Support;
-use crate::cuda::{BLOCK, Grid, Source, source};
+use crate::cuda::{BLOCK, Gpu, Grid, Source, source};
+use crate::group::Group;
 use crate::markov::answer::ROUNDING;
-use crate::markov::compact::{Affine, Compact, HEADER, SLICE};
+use crate::markov::compact::{Affine, Compact, HEADER, Operand, SLICE};
 use crate::markov::start::Start;
 use crate::markov::states::States;
 use crate::primitives::{Compensated, Sum, dot_of_slices};
@@ -39,15 +40,16 @@ impl Observed {
         }
     }
 
-    /// A range that holds zero and all values.
-    pub(super) fn range(&self) -> (f64, f64) {
-        match self {
-            Self::Set(set) => (0.0, (!set.is_empty()).into()),
-            Self::Values(values) => {
-                let largest = |sign: f64| cpu::largest(values.len(), |i| sign * values[i]).max(0.0);
-                (0.0 - largest(-1.0), largest(1.0))
-            }
-        }
+    /// A range that holds zero and all ranks' values.
+    pub(super) fn range(&self, group: &Group) -> Result<(f64, f64)> {
+        let largest = |sign: f64| {
+            let own = match self {
+                Self::Set(set) => sign * f64::from(!set.is_empty()),
+                Self::Values(values) => cpu::largest(values.len(), |i| sign * values[i]),
+            };
+            group.largest(own.max(0.0))
+        };
+        Ok((0.0 - largest(-1.0)?, largest(1.0)?))
     }
 }
 
@@ -56,7 +58,8 @@ pub(super) struct Probe {
     set: Option<Array<u32>>,
     values: Option<Array<f64>>,
     sums: Sum<f64>,
-    rows: usize,
+    /// The relative error of its sums, on any device.
+    pub rounding: f64,
 }
 
 impl Probe {
@@ -66,12 +69,9 @@ impl Probe {
             Observed::Set(set) => (Some(Array::from(set.words).into_device(device)?), None),
             Observed::Values(values) => (None, Some(Array::from(values).into_device(device)?)),
         };
-        Ok(Self { set, values, sums: Sum::several(device, LONGEST_BATCH)?, rows: matrix.rows })
-    }
-
-    /// The relative error of its sums, on any device.
-    pub fn rounding(&self) -> f64 {
-        self.rows.min(4096 + self.rows / BLOCK) as f64 * ROUNDING
+        let (group, own) = (&matrix.group, matrix.rows.min(4096 + matrix.rows / BLOCK));
+        let rounding = group.largest((own + 3 * (group.size() - 1)) as f64)? * ROUNDING;
+        Ok(Self { set, values, sums: Sum::several(device, LONGEST_BATCH)?, rounding })
     }
 
     #[inline(always)]
@@ -108,6 +108,7 @@ pub(super) struct Sweep<'a> {
     step: Affine,
     /// Probability that enters these states is observed once, and then dropped.
     stop: Option<Array<u32>>,
+    /// Both have room for the ghosts.
     x: Array<f64>,
     y: Array<f64>,
     /// Empty on a GPU.
@@ -133,7 +134,7 @@ impl<'a> Sweep<'a> {
         stop: Option<&States>,
     ) -> Result<Self> {
         let (device, goes_on) = (matrix.device(), |i| stop.is_none_or(|stop| !stop.contains(i)));
-        let x = start.as_vector(device, matrix.rows, goes_on)?;
+        let x = start.as_vector(device, matrix.columns, goes_on)?;
         Ok(Self {
             matrix,
             step,
@@ -144,22 +145,21 @@ impl<'a> Sweep<'a> {
                 .map(|x| Support::new(matrix.host(), x))
                 .unwrap_or_default(),
             x,
-            y: Array::zeros(device, matrix.rows)?,
+            y: Array::zeros(device, matrix.columns)?,
         })
     }
 
     /// The most steps for one call.
     pub fn batch(&self) -> usize {
-        (ENTRIES_PER_BATCH / (self.matrix.rows + self.matrix.entries)).clamp(1, LONGEST_BATCH)
+        (ENTRIES_PER_BATCH / self.matrix.all_terms()).clamp(1, LONGEST_BATCH)
     }
 
     fn take_step(&mut self) -> Result<()> {
-        if self.x.device().gpu().is_some() {
-            self.matrix.multiply(self.step, self.x.view(), self.y.view_mut())?;
-            std::mem::swap(&mut self.x, &mut self.y);
-        } else {
-            self.step_on_cpu(repeat(()), |_, _, _, ()| ());
+        if self.x.device().gpu().is_none() {
+            return self.step_on_cpu(repeat(()), |_, _, _, ()| ()).map(drop);
         }
+        self.matrix.multiply(self.step, Operand::WithRoom(self.x.view_mut()), self.y.view_mut())?;
+        std::mem::swap(&mut self.x, &mut self.y);
         Ok(())
     }
 
@@ -169,18 +169,18 @@ impl<'a> Sweep<'a> {
         &mut self,
         extras: impl IntoIterator<Item = E>,
         then: impl Fn(usize, &[f64], &mut [f64], E) -> R + Sync,
-    ) -> Vec<R> {
-        let (x, needed) = (self.x.host(), self.support.needed());
-        let results = self.matrix.host().multiply_then(
+    ) -> Result<Vec<R>> {
+        let needed = self.support.needed();
+        let results = self.matrix.multiply_then(
             self.step,
-            (x, self.y.host_mut()),
+            (Operand::WithRoom(self.x.view_mut()), self.y.host_mut()),
             extras.into_iter().zip(&needed).map(|(extra, is_needed)| is_needed.then_some(extra)),
             #[inline(always)]
-            |first_row, y, extra| (flush(y), then(first_row, &x[first_row..][..y.len()], y, extra)),
-        );
+            |first_row, x, y, extra| (flush(y), then(first_row, x, y, extra)),
+        )?;
         std::mem::swap(&mut self.x, &mut self.y);
         self.support.advance(&needed, results.iter().map(|(has_some, _)| *has_some));
-        results.into_iter().map(|(_, result)| result).collect()
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     /// Takes steps that nothing depends on. No state may stop.
@@ -193,21 +193,33 @@ impl<'a> Sweep<'a> {
     /// Takes steps, and gives the probe's expectation after each.
     pub fn observe(&mut self, count: usize, probe: &mut Probe) -> Result<Vec<f64>> {
         interrupt::check()?;
-        let Some(gpu) = self.x.device().gpu() else {
-            return Ok((0..count).map(|_| self.observe_on_cpu(probe)).collect());
+        let own = match self.x.device().gpu() {
+            Some(gpu) => self.observe_on_gpu(gpu, count, probe),
+            None => (0..count).map(|_| self.observe_on_cpu(probe)).collect(),
         };
+        self.matrix.group.totals(own?)
+    }
+
+    fn observe_on_gpu(
+        &mut self,
+        gpu: &'static Gpu,
+        count: usize,
+        probe: &mut Probe,
+    ) -> Result<Vec<f64>> {
+        let [set, stop] = [&probe.set, &self.stop].map(|set| set.as_ref().map(Array::view));
+        let values = probe.values.as_ref().map(Array::view);
         for which in 0..count as u32 {
-            let product = self.matrix.start_product(gpu, self.step, self.x.view())?;
-            let [set, stop] = [&probe.set, &self.stop].map(|set| set.as_ref().map(Array::view));
-            let values = probe.values.as_ref().map(Array::view);
-            let arguments = (&product, &mut self.y, set, values, stop, &mut probe.sums, which);
-            gpu.launch_for(
-                &KERNELS,
-                "step_and_observe",
-                &self.matrix.constants(),
-                Grid::Resident(self.matrix.rows),
-                arguments,
-            )?;
+            let x = Operand::WithRoom(self.x.view_mut());
+            self.matrix.launch_passes(gpu, self.step, x, |product| {
+                let arguments = (product, &mut self.y, set, values, stop, &mut probe.sums, which);
+                gpu.launch_for(
+                    &KERNELS,
+                    "step_and_observe",
+                    &product.constants(),
+                    product.grid(),
+                    arguments,
+                )
+            })?;
             std::mem::swap(&mut self.x, &mut self.y);
         }
         let (mut totals, grid) =
@@ -216,7 +228,7 @@ impl<'a> Sweep<'a> {
         totals.to_vec()
     }
 
-    fn observe_on_cpu(&mut self, probe: &Probe) -> f64 {
+    fn observe_on_cpu(&mut self, probe: &Probe) -> Result<f64> {
         let stop = self.stop.take();
         let sums = self.step_on_cpu(
             repeat(()),
@@ -233,7 +245,7 @@ impl<'a> Sweep<'a> {
             },
         );
         self.stop = stop;
-        Compensated::sum(sums)
+        sums.map(Compensated::sum)
     }
 
     /// Takes the steps that leave these iterates, and adds each iterate to the sums by its weights.
@@ -241,7 +253,7 @@ impl<'a> Sweep<'a> {
     /// An even step adds the iterates before and after it, which halves the traffic to the sums.
     pub fn collect(
         &mut self,
-        steps: Range<usize>,
+        mut steps: Range<usize>,
         weights: &[Weights],
         sums: &mut [Array<f64>],
     ) -> Result<()> {
@@ -253,8 +265,7 @@ impl<'a> Sweep<'a> {
             })
         };
         let Some(gpu) = self.x.device().gpu() else {
-            steps.for_each(|step| self.collect_on_cpu(pairs(step).zip(&mut *sums)));
-            return Ok(());
+            return steps.try_for_each(|step| self.collect_on_cpu(pairs(step).zip(&mut *sums)));
         };
         let mut gains = Vec::new();
         let mut gains_of = |step| {
@@ -272,15 +283,17 @@ impl<'a> Sweep<'a> {
                 self.take_step()?;
                 continue;
             }
-            let product = self.matrix.start_product(gpu, self.step, self.x.view())?;
-            let arguments = (&product, &mut self.y, range.len() as u32, gains.view().part(range));
-            gpu.launch_for(
-                &KERNELS,
-                "step_and_collect",
-                &self.matrix.constants(),
-                Grid::Resident(self.matrix.rows),
-                arguments,
-            )?;
+            let (x, gains) = (Operand::WithRoom(self.x.view_mut()), gains.view().part(range));
+            self.matrix.launch_passes(gpu, self.step, x, |product| {
+                let arguments = (product, &mut self.y, gains.len() as u32, gains);
+                gpu.launch_for(
+                    &KERNELS,
+                    "step_and_collect",
+                    &product.constants(),
+                    product.grid(),
+                    arguments,
+                )
+            })?;
             std::mem::swap(&mut self.x, &mut self.y);
         }
         gpu.synchronize()
@@ -289,7 +302,7 @@ impl<'a> Sweep<'a> {
     fn collect_on_cpu<'s>(
         &mut self,
         gains: impl Iterator<Item = (Option<(f64, f64)>, &'s mut Array<f64>)>,
-    ) {
+    ) -> Result<()> {
         let mut gains: Vec<_> =
             gains.filter_map(|(pair, sum)| Some((pair?, sum.host_mut()))).collect();
         let parts = self.matrix.host().tasks().map(|rows| {
@@ -305,6 +318,7 @@ impl<'a> Sweep<'a> {
                     }
                 }
             },
-        );
+        )
+        .map(drop)
     }
 }

@@ -45,10 +45,9 @@ impl<T: Scalar> Ilu<T> {
         let mut pivots = self.triangles.pivots().inverses.to_vec()?;
         match size {
             1 => pivots.iter_mut().for_each(|pivot| *pivot = T::one().over(*pivot)),
-            _ => Batch::new(n / size, size).device(DeviceChoice::Cpu).invert_in_place(
-                pivots[..].as_mut().into(),
-                vec![0; n / size][..].as_mut().into(),
-            )?,
+            _ => Batch::new(n / size, size)
+                .device(DeviceChoice::Cpu)
+                .invert_in_place(&mut pivots, &mut vec![0; n / size])?,
         }
 
         let [lower, upper] = self.triangles.to_csr()?;

@@ -131,7 +131,7 @@ impl IluOptions {
         Self { subdomains: subdomains.into(), ..self }
     }
 
-    /// Sets the rings of neighbours by which each subdomain grows.
+    /// Sets the rings of neighbours by which each subdomain grows, and each rank's rows.
     pub fn overlap(self, overlap: usize) -> Self {
         Self { overlap, ..self }
     }
@@ -172,9 +172,14 @@ impl IluOptions {
         if self.threshold.is_some() { "ilut" } else { "ilu" }
     }
 
-    /// Without an overlap that only other ranks could give.
+    /// For one rank's factors, without the overlap that the other ranks give. Overlap mends the cuts
+    /// only if neighbours eliminate in the same order, so that is natural unless one is named.
     pub(crate) fn on_one_rank(self) -> Self {
-        Self { overlap: if self.subdomains.is_some() { self.overlap } else { 0 }, ..self }
+        match (self.subdomains, self.overlap, self.ordering) {
+            (None, 1.., Ordering::Auto) => Self { overlap: 0, ordering: Ordering::Natural, ..self },
+            (None, ..) => Self { overlap: 0, ..self },
+            _ => self,
+        }
     }
 
     pub(super) fn check(&self, rows: usize, properties: Properties) -> Result<()> {

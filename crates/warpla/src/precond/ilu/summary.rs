@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::options::{IluOptions, Precision, Threshold};
+use crate::group::Ranks;
 use crate::precond::Ordering;
+use crate::{Device, Result};
 
 /// What a factorisation chose, and what it had to repair. It displays as a short description.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,26 @@ impl IluSummary {
             symmetric,
             ..Self::new(&IluOptions::new(), Ordering::Multicolor, 0, nnz)
         }
+    }
+
+    /// The factors of all ranks, given this one's if it has rows. Order and precision are its own.
+    pub(crate) fn across(own: Option<Self>, options: &IluOptions, ranks: &Ranks) -> Result<Self> {
+        let parts = own.map_or(0, |own| own.subdomains.unwrap_or(1));
+        let none = Self::new(options, options.on_one_rank().ordering_for(0, Device::CPU), 0, 0);
+        let own = own.unwrap_or(Self { symmetric: true, ..none });
+        Ok(Self {
+            symmetric: !ranks.any(!own.symmetric)?,
+            subdomains: Some(ranks.count(parts)?),
+            overlap: options.overlap,
+            nnz: ranks.count(own.nnz)?,
+            added_diagonals: ranks.count(own.added_diagonals)?,
+            equilibrated: ranks.any(own.equilibrated)?,
+            matched_rows: ranks.count(own.matched_rows)?,
+            swapped_columns: ranks.count(own.swapped_columns)?,
+            shifted_pivots: ranks.count(own.shifted_pivots)?,
+            diagonal_shift: ranks.largest(own.diagonal_shift)?,
+            ..own
+        })
     }
 
     /// `ilu` or `ilut`.

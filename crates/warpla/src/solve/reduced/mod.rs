@@ -6,12 +6,16 @@
 //! Traffic: the matrix once and no factors, and vectors of half the length.
 
 mod parts;
+mod spread;
 
 use std::sync::Arc;
 
 use parts::Parts;
+pub(super) use spread::spread_system;
 
 use crate::cuda::{Grid, Source, source};
+use crate::distributed::Border;
+use crate::group::Group;
 use crate::krylov::{Reduction, System};
 use crate::operator::FusedOperator;
 use crate::precond::{rows_of, two_colours};
@@ -31,6 +35,8 @@ struct Schur<T> {
     whole: Arc<dyn FusedOperator<T>>,
     order: Permutation,
     parts: Parts<T>,
+    /// What the red rows and the black ones have on other ranks.
+    borders: [Option<Border<T>>; 2],
 }
 
 /// The system in the black unknowns and its block size, if the matrix has two colours and harmless
@@ -46,22 +52,14 @@ pub(super) fn system<T: Scalar>(
     if reds == a.rows() {
         return Ok(None);
     }
-    let parts =
-        match Parts::new(order.renumber_matrix(a)?, reds, block, properties.may_be_definite()) {
-            Err(Error::ZeroPivot { .. }) => return Ok(None),
-            parts => parts?,
-        };
-    let (preconditioner, size) = (Arc::new(parts.black_pivots.clone()), a.rows() - reds);
-    let schur = Arc::new(Schur { whole: whole.storage_at_hand(a)?.into_operator(), order, parts });
-    let system = System {
-        group: Default::default(),
-        matrix: schur.clone(),
-        preconditioner,
-        size,
-        device: a.device(),
-        reduction: Some(schur),
+    let (sorted, definite) = (order.renumber_matrix(a)?, properties.may_be_definite());
+    let parts = match Parts::new(sorted, (reds, block), definite, |_| Ok(())) {
+        Err(Error::ZeroPivot { .. }) => return Ok(None),
+        parts => parts?,
     };
-    Ok(Some((system, block)))
+    let whole = whole.storage_at_hand(a)?.into_operator();
+    let schur = Schur { whole, order, parts, borders: [None, None] };
+    Ok(Some((schur.into_system(Group::default()), block)))
 }
 
 /// Two colours for the rows, or for blocks of the size that comes with them.
@@ -88,6 +86,40 @@ impl<T: Scalar> Schur<T> {
         self.parts.red_rows.shape.0
     }
 
+    /// `group` shares the black unknowns.
+    fn into_system(self, group: Group) -> System<T> {
+        let Parts { black_pivots, black_rows, black_diagonal, .. } = &self.parts;
+        let (size, device) = (black_rows.shape.0, black_diagonal.device());
+        let (preconditioner, schur) = (Arc::new(black_pivots.clone()), Arc::new(self));
+        System {
+            matrix: schur.clone(),
+            preconditioner,
+            size,
+            device,
+            reduction: Some(schur),
+            group,
+        }
+    }
+
+    /// One colour's product: `inside` makes this rank's terms, while the others' ghosts travel.
+    fn with_border(
+        &self,
+        colour: usize,
+        (x, mut y): (View<T>, ViewMut<T>),
+        mut dot: Option<(View<T>, &mut Sum<T::Wide>)>,
+        inside: impl FnOnce(ViewMut<T>, Option<&mut Sum<T::Wide>>) -> Result<()>,
+    ) -> Result<()> {
+        let sum = dot.as_mut().map(|(_, sum)| &mut **sum);
+        let Some(border) = &self.borders[colour] else { return inside(y, sum) };
+        let terms = border.terms(x, || inside(y.view_mut(), sum))?;
+        border.add(terms.view(), y, dot)
+    }
+
+    /// red = −D⁻¹ B x
+    fn multiply_red_rows(&self, x: View<T>, red: ViewMut<T>) -> Result<()> {
+        self.with_border(0, (x, red), None, |red, _| self.parts.red_rows.apply(x, red))
+    }
+
     /// y = S x, and sum += weightᴴ y
     fn multiply(
         &self,
@@ -96,12 +128,26 @@ impl<T: Scalar> Schur<T> {
         weight: View<T>,
         sum: Option<&mut Sum<T::Wide>>,
     ) -> Result<()> {
-        let Parts { red_rows, black_rows, black_diagonal, .. } = &self.parts;
-        let block = self.parts.black_pivots.block_size();
         let mut red = Array::unfilled(x.device(), self.reds())?;
-        red_rows.apply(x, red.view_mut())?;
+        self.multiply_red_rows(x, red.view_mut())?;
+        self.with_border(1, (red.view(), y), sum.map(|sum| (weight, sum)), |y, sum| {
+            self.multiply_black_rows(&red, x, y, weight, sum)
+        })
+    }
+
+    /// y = F x + C red, and sum += weightᴴ y
+    fn multiply_black_rows(
+        &self,
+        red: &Array<T>,
+        x: View<T>,
+        y: ViewMut<T>,
+        weight: View<T>,
+        sum: Option<&mut Sum<T::Wide>>,
+    ) -> Result<()> {
+        let Parts { black_rows, black_diagonal, .. } = &self.parts;
+        let block = self.parts.black_pivots.block_size();
         if let Some(gpu) = x.device().gpu() {
-            let arguments = (black_rows, black_diagonal, &red, x, y, weight, sum);
+            let arguments = (black_rows, black_diagonal, red, x, y, weight, sum);
             return gpu.launch_early_for(
                 &KERNELS,
                 "multiply_black_rows",
@@ -167,6 +213,10 @@ impl<T: Scalar> FusedOperator<T> for Schur<T> {
     ) -> Result<()> {
         self.multiply(x, y, weight, Some(sum))
     }
+
+    fn is_native(&self) -> bool {
+        self.borders[0].is_none()
+    }
 }
 
 impl<T: Scalar> Reduction<T> for Schur<T> {
@@ -176,7 +226,9 @@ impl<T: Scalar> Reduction<T> for Schur<T> {
 
     fn reduce(&self, residual: View<T>, mut reduced: ViewMut<T>) -> Result<()> {
         let (sorted, red) = self.solve_red_rows(residual)?;
-        self.parts.black_rows.apply(red.view(), reduced.view_mut())?;
+        self.with_border(1, (red.view(), reduced.view_mut()), None, |reduced, _| {
+            self.parts.black_rows.apply(red.view(), reduced)
+        })?;
         vector::scale_and_add(sorted.view().part(self.reds()..sorted.len()), -1.0, reduced)
     }
 
@@ -184,7 +236,7 @@ impl<T: Scalar> Reduction<T> for Schur<T> {
         let (mut all, alone) = self.solve_red_rows(residual)?;
         let (mut red, mut black) = all.view_mut().split_at(self.reds());
         black.copy_from(reduced)?;
-        self.parts.red_rows.apply(reduced, red.view_mut())?;
+        self.multiply_red_rows(reduced, red.view_mut())?;
         vector::scale_and_add(alone.view(), 1.0, red)?;
         self.order.restore(all.view(), correction)
     }

@@ -5,10 +5,10 @@ use crate::cuda::Grid;
 use crate::scalar::Math;
 use crate::sparse::csr::{Csr, ROWS_PER_TASK, RowSpans, TEAM};
 use crate::sparse::sliced::Sliced;
-use crate::{Array, Jacobi, Result, Scalar, cpu};
+use crate::{Array, Jacobi, Result, Scalar, ViewMut, cpu};
 
 /// A pivot that keeps less than this many roundings of its diagonal entry needs the safeguards.
-const NOISE_ROUNDINGS: f64 = 64.0;
+pub(super) const NOISE_ROUNDINGS: f64 = 64.0;
 
 pub(super) struct Parts<T> {
     /// −D⁻¹ B
@@ -23,8 +23,14 @@ pub(super) struct Parts<T> {
 
 impl<T: Scalar> Parts<T> {
     /// For a matrix with its red rows first, so that a red row starts with its diagonal block and
-    /// a black one ends with it. A pivot that is of no use is an error.
-    pub fn new(mut a: Csr<T>, reds: usize, block: usize, definite: bool) -> Result<Self> {
+    /// a black one ends with it. A pivot that is of no use is an error. `finish` gets the black ones
+    /// before they are inverted, with zeros for such.
+    pub fn new(
+        mut a: Csr<T>,
+        (reds, block): (usize, usize),
+        definite: bool,
+        finish: impl FnOnce(ViewMut<T>) -> Result<()>,
+    ) -> Result<Self> {
         let (device, n, noise) = (a.device(), a.rows(), NOISE_ROUNDINGS * T::EPSILON);
         let red_pivots = Jacobi::of_checked(&Csr { shape: (reds, reds), ..a.share() }, block)?;
         divide_red_rows(&mut a, reds, block, red_pivots.inverses())?;
@@ -67,6 +73,7 @@ impl<T: Scalar> Parts<T> {
                 if block > 1 || size > noise * given.magnitude() { pivot } else { T::zero() }
             });
         }
+        finish(pivots.view_mut())?;
         let black_rows = RowSpans { begin: all.begin.part(reds..n), end: ends.view(), ..all };
         Ok(Self {
             black_pivots: Jacobi::of_blocks(pivots, block)?,

@@ -6,7 +6,7 @@ mod cpu;
 mod cuda;
 mod order;
 
-pub(super) use order::EntryOrder;
+pub(crate) use order::EntryOrder;
 
 use super::csr::{Csr, segment_of};
 use super::indices::{Indices, either_width};
@@ -16,6 +16,11 @@ use crate::{Array, Device, Error, Index, Result, Scalar};
 
 /// The most rows or columns. The number of entries has no such limit.
 pub(crate) const MAX_DIMENSION: usize = i32::MAX as usize;
+
+pub(crate) fn require_rows(rows: &std::ops::Range<usize>, all: usize) -> Result<()> {
+    require!(rows.start <= rows.end && rows.end <= all, "there are no rows {rows:?} among {all}");
+    Ok(())
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Major {

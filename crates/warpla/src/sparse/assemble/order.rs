@@ -11,7 +11,7 @@ use crate::{Array, Device, Result, Scalar, View, cpu};
 
 static KERNELS: Source = source!("order.cu", csr::HEADER);
 
-pub(in crate::sparse) struct EntryOrder {
+pub(crate) struct EntryOrder {
     pub given: usize,
     /// Each given entry's place in CSR. Empty if there are too many for 32 bits.
     targets: Array<u32>,

@@ -226,10 +226,21 @@ impl SBox {
         Ok(least)
     }
 
-    /// The least and the largest algebraic degree of any sum of output bits.
+    /// The largest algebraic degree of any sum of output bits.
+    pub fn algebraic_degree(&self) -> u64 {
+        self.degrees()[1]
+    }
+
+    /// The least one.
+    pub fn minimum_degree(&self) -> u64 {
+        self.degrees()[0]
+    }
+
+    /// The least and the largest at once.
     ///
     /// Each term of the normal form has a mask of the bits that it occurs in. Every sum has a term
     /// of some degree or more once those masks span all bits.
+    #[doc(hidden)]
     pub fn degrees(&self) -> [u64; 2] {
         let mut terms = self.outputs.host().to_vec();
         for stride in (0..self.input_bits).map(|bit| 1 << bit) {

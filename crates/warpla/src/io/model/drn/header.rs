@@ -1,11 +1,11 @@
 //! The `@` keys before the states.
 
 use super::advance;
-use crate::io::market::quote;
+use crate::io::lines::Lines;
 use crate::io::model::annotations::UNNAMED_REWARD;
-use crate::io::model::lines::Lines;
 use crate::io::model::model_type::{INTERVAL, ModelType, PARAMETRIC, agree_on_kind, refusal};
 use crate::io::model::words::Words;
+use crate::io::text::quote;
 use crate::markov::Kind;
 use crate::{Error, Result};
 

@@ -11,16 +11,17 @@ mod header;
 use header::Header;
 
 use super::annotations::{Annotations, Reward};
-use super::lines::Lines;
 use super::model_type::refusal;
 use super::moves::{Moves, adds_up, check_weight, cut_off, too_many, weight_name};
 use super::words::Words;
 use crate::Result;
+use crate::group::Ranks;
+use crate::io::lines::Lines;
 use crate::markov::{Builder, Kind};
 
-pub(super) fn read(mut lines: Lines, kind: Option<Kind>) -> Result<Builder> {
+pub(super) fn read(ranks: &Ranks, mut lines: Lines, kind: Option<Kind>) -> Result<Builder> {
     let header = Header::read(&mut lines, kind)?;
-    let moves = Moves::new(header.kind, header.states, |message| {
+    let moves = Moves::new(ranks, (lines.path(), header.kind, header.states), |message| {
         lines.invalid_on(header.states_line, message)
     })?;
     let mut body = Body {
@@ -170,7 +171,7 @@ impl Body {
         Ok(())
     }
 
-    /// Reads the rest of a list in brackets into `listed`.
+    /// Reads the rest of a list in brackets into `listed`, if the state is the rank's own.
     fn read_rewards(&mut self, words: &mut Words, state: u32, lines: &Lines) -> Result<()> {
         self.listed.clear();
         let list = words.until(b']')?;
@@ -183,6 +184,9 @@ impl Body {
             item.end()?;
         }
         let count = self.listed.len();
+        if !self.moves.own.contains(&(state as usize)) {
+            self.listed.clear();
+        }
         // Writers put a blank after each comma, so '[0,5]' is more likely a half than two rewards.
         let has_bare_comma =
             || list.rest().windows(2).any(|pair| matches!(pair, [b',', b'0'..=b'9']));

@@ -1,7 +1,7 @@
 //! The `#` lines that begin a section. All others are comments.
 
 use crate::Result;
-use crate::io::model::lines::Lines;
+use crate::io::lines::Lines;
 
 /// What a section other than the moves holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

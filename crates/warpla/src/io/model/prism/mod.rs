@@ -13,20 +13,22 @@ use move_rewards::MoveRewards;
 use sections::Sections;
 use transitions::Header;
 
-use super::lines::Lines;
 use super::model_type::agree_on_kind;
 use super::moves::Moves;
 use crate::Result;
+use crate::group::Ranks;
+use crate::io::lines::Lines;
 use crate::markov::{Builder, Kind};
 
-pub(super) fn read(mut lines: Lines, kind: Option<Kind>) -> Result<Builder> {
+pub(super) fn read(ranks: &Ranks, mut lines: Lines, kind: Option<Kind>) -> Result<Builder> {
     let header = Header::read(&mut lines)?;
     let kind = agree_on_kind(header.kind, kind).map_err(|message| lines.invalid_on(0, message))?;
     let states = header.states(&lines, kind)?;
-    let mut moves = Moves::new(kind, states, |message| lines.invalid(message))?;
+    let mut moves =
+        Moves::new(ranks, (lines.path(), kind, states), |message| lines.invalid(message))?;
     let states = states as usize;
 
-    let mut sections = Sections::new(states, header.has_counts());
+    let mut sections = Sections::new(states, moves.own.clone(), header.has_counts());
     for file in side_files::find(lines.path())? {
         sections.read_side_file(&file)?;
     }

@@ -1,6 +1,7 @@
 //! The sections of labels and rewards.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::heading::{Content, Heading, advance_in_section};
@@ -8,14 +9,16 @@ use super::move_rewards::{Entry, MoveRewards};
 use super::side_files::SideFile;
 use super::transitions::skip_action;
 use crate::Result;
+use crate::io::lines::Lines;
 use crate::io::model::annotations::{Annotations, StateSet, StateValues, UNNAMED_REWARD};
-use crate::io::model::lines::Lines;
 use crate::io::model::moves::{cut_off, too_many};
 use crate::io::model::words::Words;
 
 pub(super) struct Sections {
     pub annotations: Annotations,
     states: usize,
+    /// The states whose rewards are kept.
+    own: Range<usize>,
     /// Whether rewards must start with 'states entries'.
     needs_counts: bool,
     move_rewards: Vec<MoveRewards>,
@@ -24,9 +27,9 @@ pub(super) struct Sections {
 }
 
 impl Sections {
-    pub fn new(states: usize, needs_counts: bool) -> Self {
+    pub fn new(states: usize, own: Range<usize>, needs_counts: bool) -> Self {
         let (annotations, move_rewards, origins) = Default::default();
-        Self { annotations, states, needs_counts, move_rewards, origins }
+        Self { annotations, states, own, needs_counts, move_rewards, origins }
     }
 
     pub fn take_move_rewards(&mut self) -> Vec<MoveRewards> {
@@ -165,7 +168,7 @@ impl Sections {
         let mut entries = Vec::new();
         self.read_rewards(lines, |source, mut words, lines| {
             let (target, reward) = (words.state(self.states)?, words.reward(source)?);
-            entries.push(Entry::new(source, target, reward, lines.number()));
+            crate::cpu::push(&mut entries, Entry::new(source, target, reward, lines.number()))?;
             skip_action(words)
         })?;
         self.move_rewards.push(MoveRewards::new(name, lines.path().into(), entries));
@@ -180,7 +183,7 @@ impl Sections {
         }
     }
 
-    /// Checks the counts, and passes each line's state and other words to `take`.
+    /// Checks the counts, and passes each own line's state and other words to `take`.
     fn read_rewards(
         &self,
         lines: &mut Lines,
@@ -193,7 +196,10 @@ impl Sections {
             }
             found += 1;
             let mut words = lines.words();
-            take(words.state(self.states)?, words, lines)?;
+            let state = words.state(self.states)?;
+            if self.own.contains(&(state as usize)) {
+                take(state, words, lines)?;
+            }
         }
         match declared {
             Some(declared) if found < declared => {

@@ -1,11 +1,11 @@
 //! The section of moves: `source target rate [action]`, or `source rate:target rate:target ...`.
 
 use super::heading::{Heading, advance_in_section};
-use crate::io::market::quote;
-use crate::io::model::lines::Lines;
+use crate::io::lines::Lines;
 use crate::io::model::model_type::{ModelType, refusal};
 use crate::io::model::moves::{check_weight, cut_off, too_many, weight_name};
 use crate::io::model::words::Words;
+use crate::io::text::quote;
 use crate::markov::Kind;
 use crate::sparse::assemble::MAX_DIMENSION;
 use crate::{Error, Result};

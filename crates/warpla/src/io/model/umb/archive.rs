@@ -1,13 +1,11 @@
 //! A tar archive's members by name, in one pass that keeps only those it has to go past.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{BufRead, Cursor, Read};
+use std::io::{Cursor, Read};
 
 use super::numbers::{Encoding, Numbers};
-use crate::io::input::Input;
-use crate::{Error, Result, interrupt};
-
-type Bytes = Box<dyn BufRead + Send>;
+use crate::io::input::{Bytes, Input};
+use crate::{Error, Result, cpu, interrupt};
 
 pub(super) struct Archive<'a> {
     input: &'a Input,
@@ -119,6 +117,7 @@ impl<'a> Member<'a> {
         // In pieces, since the size may be false.
         while let left @ 1.. = self.size - bytes.len() as u64 {
             let start = bytes.len();
+            cpu::reserve(&mut bytes, left.min(PIECE) as usize)?;
             bytes.resize(start + left.min(PIECE) as usize, 0);
             self.fill(&mut bytes[start..])?;
         }

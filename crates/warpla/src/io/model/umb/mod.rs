@@ -16,9 +16,10 @@ use numbers::Encoding;
 use super::annotations::{Annotations, INITIAL, Reward, StateSet};
 use super::model_type::{ModelType, agree_on_kind, refusal};
 use super::moves::{Moves, adds_up, check_reward, check_weight, out_of_range};
+use crate::group::Ranks;
 use crate::io::input::Input;
 use crate::markov::{Builder, Kind};
-use crate::{Error, Result, interrupt};
+use crate::{Error, Result, cpu};
 
 const INDEX: &str = "index.json";
 const CHOICES: &str = "state-to-choices.bin";
@@ -28,11 +29,6 @@ const BRANCHES: &str = "choice-to-branches.bin";
 const TARGETS: &str = "branch-to-target.bin";
 const PROBABILITIES: &str = "branch-to-probability.bin";
 
-pub(super) fn is_archive(start: &[u8]) -> bool {
-    start.get(257..263).is_some_and(|magic| matches!(magic, b"ustar\0" | b"ustar "))
-        && start.contains(&0)
-}
-
 /// Leaves out action names and the values of variables, which can be large.
 fn is_needed(member: &str) -> bool {
     [INDEX, CHOICES, IS_INITIAL, EXIT_RATES, BRANCHES, TARGETS, PROBABILITIES].contains(&member)
@@ -40,10 +36,10 @@ fn is_needed(member: &str) -> bool {
         || member.starts_with("annotations/rewards/") && member.ends_with("/values.bin")
 }
 
-pub(super) fn read(mut input: Input, kind: Option<Kind>) -> Result<Builder> {
+pub(super) fn read(ranks: &Ranks, mut input: Input, kind: Option<Kind>) -> Result<Builder> {
     let mut tar = tar::Archive::new(input.take_bytes());
-    let builder = read_members(Archive::new(&mut tar, &input, is_needed)?, kind);
-    input.bytes = tar.into_inner();
+    let builder = read_members(ranks, Archive::new(&mut tar, &input, is_needed)?, kind);
+    *input.bytes.get_mut() = tar.into_inner();
     // A damaged stream explains whatever else seemed wrong, and may show only at its checksum.
     if let Ok(_) | Err(Error::Parse { .. }) = builder {
         read_end(&mut input)?;
@@ -52,18 +48,14 @@ pub(super) fn read(mut input: Input, kind: Option<Kind>) -> Result<Builder> {
 }
 
 fn read_end(input: &mut Input) -> Result<()> {
-    let mut block = vec![0; 1 << 16];
     // The tar reader stops after the first of the two empty blocks that end an archive.
-    if input.fill(&mut block)? == 0 {
-        return Err(input.invalid(None, "the file is cut off or damaged"));
+    match input.skip_rest()? {
+        true => Ok(()),
+        false => Err(input.invalid(None, "the file is cut off or damaged")),
     }
-    while input.fill(&mut block)? > 0 {
-        interrupt::check()?;
-    }
-    Ok(())
 }
 
-fn read_members(mut archive: Archive, given: Option<Kind>) -> Result<Builder> {
+fn read_members(ranks: &Ranks, mut archive: Archive, given: Option<Kind>) -> Result<Builder> {
     let index = Index::parse(&archive.require(INDEX)?.into_bytes()?)
         .map_err(|message| archive.invalid(INDEX, message))?;
     let kind = match index.model_type {
@@ -71,9 +63,11 @@ fn read_members(mut archive: Archive, given: Option<Kind>) -> Result<Builder> {
         ModelType::Other(model) => Err(refusal(model, choosing_state(&mut archive, &index)?)),
     };
     let kind = kind.map_err(|message| archive.invalid(INDEX, message))?;
-    let mut moves = Moves::new(kind, index.states, |message| archive.invalid(INDEX, message))?;
+    let mut moves = Moves::new(ranks, (archive.input().path(), kind, index.states), |message| {
+        archive.invalid(INDEX, message)
+    })?;
 
-    let rows = Rows::read(&mut archive, &index, kind)?;
+    let rows = Rows::read(&mut archive, &index, kind, moves.own.clone())?;
     let probabilities = read_moves(&mut archive, &index, &rows, &mut moves)?;
     let mut annotations = read_labels(&mut archive, &index)?;
     for annotation in &index.rewards {
@@ -103,9 +97,9 @@ fn choosing_state(archive: &mut Archive, index: &Index) -> Result<Option<u64>> {
     Ok(None)
 }
 
-/// Each state's branches, and how often it takes one.
+/// Each own state's branches, and how often it takes one.
 struct Rows {
-    states: u32,
+    states: Range<u32>,
     /// Absent if each state has one branch.
     offsets: Option<Vec<u64>>,
     /// Absent in discrete time.
@@ -113,45 +107,63 @@ struct Rows {
 }
 
 impl Rows {
-    fn read(archive: &mut Archive, index: &Index, kind: Kind) -> Result<Self> {
-        let mut rows = Self { states: index.states as u32, offsets: None, exit_rates: None };
+    fn read(archive: &mut Archive, index: &Index, kind: Kind, own: Range<usize>) -> Result<Self> {
+        let states = own.start as u32..own.end as u32;
+        let mut rows = Self { states, offsets: None, exit_rates: None };
         let member = match index.branches == index.states {
             true => archive.find(BRANCHES)?,
             false => Some(archive.require(BRANCHES)?),
         };
         if let Some(member) = member {
-            let mut numbers = member.numbers(index.states + 1, Encoding::Unsigned)?;
-            let offsets: Vec<_> =
-                (0..=index.states).map(|_| numbers.integer()).collect::<Result<_>>()?;
-            if offsets[0] != 0 || !offsets.is_sorted() || offsets.last() != Some(&index.branches) {
+            let mut numbers =
+                member.numbers(index.states + 1, Encoding::Unsigned)?.after(own.start)?;
+            let offsets = cpu::collect((0..=own.len()).map(|_| numbers.integer()))?;
+            let (first, last) = (offsets[0], offsets[own.len()]);
+            let has_right_ends = (own.start > 0 || first == 0)
+                && (last == index.branches
+                    || last < index.branches && (own.end as u64) < index.states);
+            if !has_right_ends || !offsets.is_sorted() {
                 let message = format!("the offsets do not rise from 0 to {}", index.branches);
                 return Err(numbers.invalid(message));
             }
             rows.offsets = Some(offsets);
         }
         if kind == Kind::Ctmc {
-            let mut numbers =
-                archive.require(EXIT_RATES)?.numbers(index.states, index.exit_rate)?;
-            let rates = (0..rows.states).map(|state| {
+            let mut numbers = archive
+                .require(EXIT_RATES)?
+                .numbers(index.states, index.exit_rate)?
+                .after(own.start)?;
+            let rates = rows.states.clone().map(|state| {
                 check_weight("exit rate", state, numbers.real()?)
                     .map_err(|message| numbers.invalid(message))
             });
-            rows.exit_rates = Some(rates.collect::<Result<_>>()?);
+            rows.exit_rates = Some(cpu::collect(rates)?);
         }
         Ok(rows)
     }
 
-    fn branches(&self, state: u32) -> Range<usize> {
-        let state = state as usize;
+    /// Among those of all ranks.
+    fn all_branches(&self) -> Range<usize> {
         match &self.offsets {
-            Some(offsets) => offsets[state] as usize..offsets[state + 1] as usize,
-            None => state..state + 1,
+            Some(offsets) => offsets[0] as usize..offsets[self.states.len()] as usize,
+            None => self.states.start as usize..self.states.end as usize,
+        }
+    }
+
+    /// Counted from the rank's first.
+    fn branches(&self, state: u32) -> Range<usize> {
+        let own = (state - self.states.start) as usize;
+        match &self.offsets {
+            Some(offsets) => {
+                (offsets[own] - offsets[0]) as usize..(offsets[own + 1] - offsets[0]) as usize
+            }
+            None => own..own + 1,
         }
     }
 
     /// Moves per unit of time, or per step.
     fn frequency(&self, state: u32) -> f64 {
-        self.exit_rates.as_ref().map_or(1.0, |rates| rates[state as usize])
+        self.exit_rates.as_ref().map_or(1.0, |rates| rates[(state - self.states.start) as usize])
     }
 }
 
@@ -166,12 +178,13 @@ fn read_moves(
     if index.branches == 0 {
         return Ok(Vec::new());
     }
+    let own = rows.all_branches();
     let has_branch_rewards =
         index.rewards.iter().any(|reward| reward.applies_to.contains(&Entity::Branches));
     let input = archive.input();
     let mut stream = |next: &mut dyn FnMut(usize) -> Result<(u32, f64)>| {
         let invalid = |message| archive::invalid(input, PROBABILITIES, message);
-        for state in 0..rows.states {
+        for state in rows.states.clone() {
             let (frequency, mut sum) = (rows.frequency(state), 0.0);
             for branch in rows.branches(state) {
                 let (target, probability) = next(branch)?;
@@ -193,17 +206,25 @@ fn read_moves(
     };
 
     if !has_branch_rewards && archive.comes_first(TARGETS, PROBABILITIES)? {
-        let mut numbers = archive.require(TARGETS)?.numbers(index.branches, Encoding::Unsigned)?;
-        let targets: Vec<_> =
-            (0..index.branches).map(|_| target(&mut numbers)).collect::<Result<_>>()?;
-        numbers = archive.require(PROBABILITIES)?.numbers(index.branches, index.probability)?;
+        let mut numbers = archive
+            .require(TARGETS)?
+            .numbers(index.branches, Encoding::Unsigned)?
+            .after(own.start)?;
+        let targets = cpu::collect(own.clone().map(|_| target(&mut numbers)))?;
+        numbers = archive
+            .require(PROBABILITIES)?
+            .numbers(index.branches, index.probability)?
+            .after(own.start)?;
         stream(&mut |branch| Ok((targets[branch], numbers.real()?)))?;
         return Ok(Vec::new());
     }
-    let mut numbers = archive.require(PROBABILITIES)?.numbers(index.branches, index.probability)?;
-    let probabilities: Vec<_> =
-        (0..index.branches).map(|_| numbers.real()).collect::<Result<_>>()?;
-    numbers = archive.require(TARGETS)?.numbers(index.branches, Encoding::Unsigned)?;
+    let mut numbers = archive
+        .require(PROBABILITIES)?
+        .numbers(index.branches, index.probability)?
+        .after(own.start)?;
+    let probabilities = cpu::collect(own.clone().map(|_| numbers.real()))?;
+    numbers =
+        archive.require(TARGETS)?.numbers(index.branches, Encoding::Unsigned)?.after(own.start)?;
     stream(&mut |branch| Ok((target(&mut numbers)?, probabilities[branch])))?;
     Ok(if has_branch_rewards { probabilities } else { Vec::new() })
 }
@@ -255,9 +276,12 @@ fn read_reward(
     let mut reward = Reward::default();
     for &entity in &annotation.applies_to {
         let Some(member) = archive.find(&annotation.member(entity))? else { continue };
-        let count = if entity == Entity::Branches { index.branches } else { index.states };
-        let mut numbers = member.numbers(count, annotation.encoding)?;
-        for state in 0..rows.states {
+        let (count, first) = match entity {
+            Entity::Branches => (index.branches, rows.all_branches().start),
+            _ => (index.states, rows.states.start as usize),
+        };
+        let mut numbers = member.numbers(count, annotation.encoding)?.after(first)?;
+        for state in rows.states.clone() {
             let mut next =
                 || check_reward(state, numbers.real()?).map_err(|message| numbers.invalid(message));
             match entity {

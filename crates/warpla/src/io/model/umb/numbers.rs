@@ -49,6 +49,11 @@ impl<'a> Numbers<'a> {
         Ok(&self.block[self.position - width / 8..self.position])
     }
 
+    /// Goes past so many.
+    pub fn after(mut self, count: usize) -> Result<Self> {
+        (0..count).try_for_each(|_| self.next().map(drop)).map(|()| self)
+    }
+
     #[inline]
     pub fn integer(&mut self) -> Result<u64> {
         Ok(u64::from_le_bytes(self.next()?[0]))

@@ -27,6 +27,7 @@ pub(super) struct Interval {
 /// effect is summed ever more precisely, so the level may be far below the rewards' rounding errors.
 pub(super) struct Levelled<'a> {
     given: Cow<'a, [f64]>,
+    /// Each with its ghosts.
     pub corrections: Vec<Vec<f64>>,
     /// The corrected rewards, less their mean.
     deviations: Vec<f64>,
@@ -37,19 +38,19 @@ pub(super) struct Levelled<'a> {
 }
 
 /// Subtracts the rewards' mean, and gives it. They may be off by `slack`.
-fn centre(rewards: &mut [f64], slack: f64) -> Interval {
-    let share = 1.0 / rewards.len() as f64;
-    let mean = Compensated::sum(rewards.iter().map(|reward| share * reward));
+fn centre(part: &Part, rewards: &mut [f64], slack: f64) -> Result<Interval> {
+    let (group, share) = (&part.group, 1.0 / part.all_len() as f64);
+    let mean = group.total(Compensated::sum(rewards.iter().map(|reward| share * reward)))?;
     rewards.iter_mut().for_each(|reward| *reward -= mean);
     let spread = cpu::largest(rewards.len(), |k| rewards[k].abs());
-    Interval { value: mean, error: spread * (1.0 + 4.0 * ROUNDING) + slack }
+    Ok(Interval { value: mean, error: group.largest(spread * (1.0 + 4.0 * ROUNDING) + slack)? })
 }
 
 impl<'a> Levelled<'a> {
-    pub fn new(given: Cow<'a, [f64]>) -> Self {
+    pub fn new(part: &Part, given: Cow<'a, [f64]>) -> Result<Self> {
         let mut deviations = given.to_vec();
-        let level = centre(&mut deviations, UNDERFLOW);
-        Self { given, corrections: Vec::new(), deviations, level, taken: Interval::default() }
+        let level = centre(part, &mut deviations, UNDERFLOW)?;
+        Ok(Self { given, corrections: Vec::new(), deviations, level, taken: Interval::default() })
     }
 
     /// Levels until the error is at most what is `allowed` of the level, or stops falling.
@@ -69,9 +70,9 @@ impl<'a> Levelled<'a> {
             let is_lost = on_trial.is_some() || error > 100.0 * value.abs();
             let share = if is_lost { 0.0 } else { allowed(value) / error };
             let h = system.solve(on_trial.as_ref().unwrap_or(&self.deviations), share)?;
-            self.add(part, h);
+            self.add(part, part.graph.outgoing.with_ghosts(h)?);
             let (mut deviations, slack) = self.corrected(part)?;
-            let level = centre(&mut deviations, slack);
+            let level = centre(part, &mut deviations, slack)?;
             if level.error < error {
                 (kept, on_trial) = (self.corrections.len(), None);
                 (self.deviations, self.level, self.taken) =
@@ -148,8 +149,11 @@ impl<'a> Average<'a> {
     }
 
     pub fn improve(&mut self, rung: Rung) -> Result<Progress<f64>> {
-        let levelled = self.levelled.get_or_insert_with(|| Levelled::new(self.values.into()));
         let Systems { query, part, .. } = self.systems;
+        let levelled = match &mut self.levelled {
+            Some(levelled) => levelled,
+            none => none.insert(Levelled::new(part, self.values.into())?),
+        };
         let mut system = self.systems.open(Direction::Backward, rung)?;
         levelled.improve(part, &mut system, |value| query.tolerance.allows(value))?;
         Ok(judged(query, levelled.level, self.systems.steps.get()))
@@ -183,10 +187,14 @@ impl<'a> Total<'a> {
 
     pub fn improve(&mut self, rung: Rung) -> Result<Progress<f64>> {
         let Systems { query, part, .. } = self.systems;
-        let [leaks, rewards] = self.levelled.get_or_insert_with(|| {
-            let rewards = self.values.map_or_else(|| vec![1.0; part.len()].into(), Cow::from);
-            [part.leaks.as_deref().expect("it is a passage").into(), rewards].map(Levelled::new)
-        });
+        let [leaks, rewards] = match &mut self.levelled {
+            Some(levelled) => levelled,
+            none => {
+                let leaks = part.leaks.as_deref().expect("it is a passage").into();
+                let rewards = self.values.map_or_else(|| vec![1.0; part.len()].into(), Cow::from);
+                none.insert([Levelled::new(part, leaks)?, Levelled::new(part, rewards)?])
+            }
+        };
         let mut system = self.systems.open(Direction::Backward, rung)?;
         let tolerance = query.tolerance.scaled(0.4);
         // Until the rewards are level, their largest stands in for their average.

@@ -7,7 +7,8 @@
 use std::sync::Mutex;
 
 use crate::cuda::{Grid, Source, source};
-use crate::markov::compact::{Affine, Compact};
+use crate::group::Group;
+use crate::markov::compact::{Affine, Compact, Operand};
 use crate::operator::FusedOperator;
 use crate::primitives::{Sum, dot_of_slices, vector};
 use crate::{Array, Result, View, ViewMut};
@@ -26,10 +27,10 @@ pub(super) struct Bordered {
     sum: Mutex<Sum<f64>>,
 }
 
-fn dot(x: &Array<f64>, y: &Array<f64>) -> Result<f64> {
+fn dot(group: &Group, x: &Array<f64>, y: &Array<f64>) -> Result<f64> {
     let mut sum = Sum::new(x.device())?;
     vector::dot(x.view(), y.view(), &mut sum)?;
-    sum.read()
+    group.total(sum.read()?)
 }
 
 impl Bordered {
@@ -41,17 +42,17 @@ impl Bordered {
         let (device, size) = (b.device(), b.len());
         let (mut y, mut column) = (Array::unfilled(device, size)?, Array::unfilled(device, size)?);
         preconditioner.apply(b.view(), y.view_mut())?;
-        generator.multiply(Affine::PLAIN, y.view(), column.view_mut())?;
+        generator.multiply(Affine::PLAIN, Operand::Own(y.view()), column.view_mut())?;
         vector::scale_and_add(b.view(), 1.0, column.view_mut())?;
         let mut row = b;
-        vector::scale(c.view(), 1.0 / dot(&c, &y)?, row.view_mut())?;
+        vector::scale(c.view(), 1.0 / dot(&generator.group, &c, &y)?, row.view_mut())?;
         Ok(Self { generator, column, row, y, sum: Sum::new(device)?.into() })
     }
 
     /// The u of a solution t.
     pub fn unfold(&self, t: &Array<f64>) -> Result<Vec<f64>> {
         let mut u = self.y.view().to_device(t.device())?;
-        vector::scale_and_add(t.view(), -dot(&self.row, t)?, u.view_mut())?;
+        vector::scale_and_add(t.view(), -dot(&self.generator.group, &self.row, t)?, u.view_mut())?;
         u.to_vec()
     }
 
@@ -63,24 +64,25 @@ impl Bordered {
     ) -> Result<()> {
         let (mut own, (weight, sum)) = (self.sum.lock().expect("one thread uses it"), dot.unzip());
         vector::dot(self.row.view(), x, &mut own)?;
+        self.generator.group.complete(&mut own, None)?;
         if let Some(gpu) = x.device().gpu() {
-            self.generator.multiply(NEGATED, x, y.view_mut())?;
+            self.generator.multiply(NEGATED, Operand::Own(x), y.view_mut())?;
             let mut factor = Array::<f64>::unfilled(gpu.into(), 1)?;
             gpu.launch(&KERNELS, "take_factor", Grid::OneBlock, (&mut *own, &mut factor))?;
             let arguments = (x.len() as u64, &factor, &self.column, y, weight, sum);
             return gpu.launch(&KERNELS, "add_border", Grid::Resident(x.len()), arguments);
         }
         let (factor, column) = (own.take(), self.column.host());
-        let dots = self.generator.host().multiply_then(
+        let dots = self.generator.multiply_then(
             NEGATED,
-            (x.host(), y.host()),
+            (Operand::Own(x), y.host()),
             std::iter::repeat(Some(())),
             #[inline(always)]
-            |first, y, ()| {
+            |first, _, y, ()| {
                 y.iter_mut().zip(&column[first..]).for_each(|(y, column)| *y += factor * column);
                 weight.map_or(0.0, |weight| dot_of_slices(&weight.host()[first..][..y.len()], y))
             },
-        );
+        )?;
         sum.into_iter().for_each(|sum| sum.add(&dots));
         Ok(())
     }
@@ -99,5 +101,9 @@ impl FusedOperator<f64> for Bordered {
         sum: &mut Sum<f64>,
     ) -> Result<()> {
         self.apply_with(x, y, Some((weight, sum)))
+    }
+
+    fn is_native(&self) -> bool {
+        self.generator.group.is_alone()
     }
 }

@@ -19,6 +19,7 @@ const ROUGH: f64 = 1e-6;
 
 /// Shares that sum to about one, and their ρ.
 struct Balanced {
+    /// With their ghosts, as the rests are.
     shares: Vec<f64>,
     /// What each lacks. Rounding alone would leave more imbalance than weak moves allow.
     rests: Vec<f64>,
@@ -34,6 +35,8 @@ struct Balanced {
 impl Balanced {
     fn new(part: &Part, [shares, rests]: [Vec<f64>; 2]) -> Result<Self> {
         let total = Compensated::sum(shares.iter().copied());
+        let incoming = &part.graph.incoming;
+        let (shares, rests) = (incoming.with_ghosts(shares)?, incoming.with_ghosts(rests)?);
         let leaks = part.leaks.as_deref().unwrap_or_default();
         let flow_out = Compensated::sum(shares.iter().zip(leaks).map(|(share, leak)| share * leak));
         let mut imbalance = cpu::zeros::<f64>(part.len())?;
@@ -70,7 +73,16 @@ impl Balanced {
         part.start.iter().for_each(|(member, chance)| imbalance[member] += flow_out * chance);
         let size = Compensated::sum(imbalance.iter().map(|imbalance| imbalance.abs()));
         let slack = slacks.iter().sum::<f64>() + 8.0 * ROUNDING * (size + flow_out);
-        Ok(Self { shares, rests, imbalance, size, slack, total, flow_out })
+        let sums = part.group.totals(vec![size, slack, total])?;
+        Ok(Self {
+            shares,
+            rests,
+            imbalance,
+            size: sums[0],
+            slack: sums[1],
+            total: sums[2],
+            flow_out,
+        })
     }
 
     fn corrected(&self, part: &Part, change: &[f64]) -> Result<Self> {
@@ -89,11 +101,11 @@ impl Balanced {
         &mut self,
         part: &Part,
         system: &mut System,
-        may_stay: impl Fn(&Self) -> f64,
+        may_stay: impl Fn(&Self) -> Result<f64>,
     ) -> Result<()> {
         let mut on_trial: Option<Self> = None;
         for _ in 0..system.rung.rounds {
-            let share = may_stay(self);
+            let share = may_stay(self)?;
             if share >= 1.0 {
                 break;
             }
@@ -112,17 +124,28 @@ impl Balanced {
     }
 }
 
+/// The state with the largest share, numbered across the ranks.
+fn likeliest(part: &Part, shares: &[f64]) -> Result<usize> {
+    let larger = |a: &[f64; 2], b: &[f64; 2]| a[0].total_cmp(&b[0]);
+    let own = part.group.own_rows().zip(shares).map(|(state, &share)| [share, state as f64]);
+    let all = part.group.gather(&[own.max_by(larger).unwrap_or([-1.0, 0.0])])?;
+    Ok(all.into_iter().max_by(larger).map_or(0, |[_, state]| state as usize))
+}
+
 /// Bounds on the expected times until one state is reached.
 ///
 /// Let its reward be one and all others' zero. Once h levels those to at least g > 0, the time from
 /// i is at most (h[state] − h[i]) / g.
 fn times_to(state: usize, part: &Part, system: &mut System) -> Result<Option<Vec<f64>>> {
-    let rewards = cpu::tabulate(part.len(), |member| f64::from(member == state))?;
-    let mut levelled = Levelled::new(rewards.into());
+    let place = part.group.place_of(state);
+    let rewards = cpu::tabulate(part.len(), |member| f64::from(Some(member) == place))?;
+    let mut levelled = Levelled::new(part, rewards.into())?;
     levelled.improve(part, system, |level| 0.5 * level)?;
     let Levelled { corrections, level, .. } = levelled;
+    let own = corrections.iter().map(|h| place.map_or(0.0, |place| h[place]));
+    let at_state = part.group.totals(own.collect())?;
     let time = |from: usize| {
-        let terms = corrections.iter().map(|h| h[state] - h[from]);
+        let terms = corrections.iter().zip(&at_state).map(|(h, at_state)| at_state - h[from]);
         terms.map(|term| term + 1e-13 * term.abs()).sum::<f64>() / (level.value - level.error)
     };
     (level.error <= 0.5 * level.value).then(|| cpu::tabulate(part.len(), time)).transpose()
@@ -141,6 +164,21 @@ impl<'a> Shares<'a> {
         Self { systems: Systems::new(query, part), balanced: None, times: None }
     }
 
+    fn error_of(&self, balanced: &Balanced) -> Result<f64> {
+        let (Balanced { imbalance, size, slack, total, flow_out, .. }, part) =
+            (balanced, self.systems.part);
+        let error = match &self.times {
+            Some(times) => {
+                let terms = imbalance.iter().zip(times).map(|(rho, time)| rho.abs() * time);
+                let longest = part.group.largest(cpu::largest(times.len(), |k| times[k]))?;
+                2.0 * (part.group.total(Compensated::sum(terms))? + slack * longest) / total
+            }
+            None if part.leaks.is_some() => (size + slack) / flow_out,
+            None => f64::INFINITY,
+        };
+        Ok(error + (7 + part.group.size()) as f64 * ROUNDING)
+    }
+
     pub fn improve(&mut self, rung: Rung) -> Result<Progress<Vec<f64>>> {
         let Systems { query, part, .. } = self.systems;
         let (allowed, is_passage) = (query.tolerance.allows(1.0), part.leaks.is_some());
@@ -148,43 +186,39 @@ impl<'a> Shares<'a> {
             Some(balanced) => balanced,
             None => Balanced::new(
                 part,
-                [cpu::tabulate(part.len(), |_| 1.0 / part.len() as f64)?, cpu::zeros(part.len())?],
+                [
+                    cpu::tabulate(part.len(), |_| 1.0 / part.all_len() as f64)?,
+                    cpu::zeros(part.len())?,
+                ],
             )?,
         };
         let mut system = self.systems.open(Direction::Forward, rung)?;
         if !is_passage && self.times.is_none() {
             // The times are shortest to the likeliest state, which only rough shares can tell.
             let exits = cpu::tabulate(part.len(), |member| part.exit(member))?;
-            let flow = |balanced: &Balanced| {
-                Compensated::sum((0..part.len()).map(|k| balanced.shares[k] * exits[k]))
+            let is_rough = |Balanced { shares, size, .. }: &Balanced| {
+                let flow =
+                    Compensated::sum(shares.iter().zip(&exits).map(|(share, exit)| share * exit));
+                part.group.total(flow).map(|flow| *size <= ROUGH * flow)
             };
-            let is_rough = |balanced: &Balanced| balanced.size <= ROUGH * flow(balanced);
-            balanced.improve(part, &mut system, |balanced| is_rough(balanced).into())?;
-            if is_rough(&balanced) {
-                let shares = &balanced.shares;
-                let likeliest = (0..part.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]));
+            balanced.improve(part, &mut system, |balanced| is_rough(balanced).map(f64::from))?;
+            if is_rough(&balanced)? {
                 let backward = &mut self.systems.open(Direction::Backward, rung)?;
-                self.times = times_to(likeliest.unwrap_or(0), part, backward)?;
+                self.times = times_to(likeliest(part, &balanced.shares)?, part, backward)?;
             }
         }
-        let error_of = |Balanced { imbalance, size, slack, total, flow_out, .. }: &Balanced| match &self.times {
-            Some(times) => {
-                let terms = imbalance.iter().zip(times).map(|(rho, time)| rho.abs() * time);
-                2.0 * (Compensated::sum(terms) + slack * cpu::largest(times.len(), |k| times[k])) / total
-            }
-            None if is_passage => (size + slack) / flow_out,
-            None => f64::INFINITY,
-        } + 8.0 * ROUNDING;
         if is_passage || self.times.is_some() {
-            balanced.improve(part, &mut system, |balanced| allowed / error_of(balanced))?;
+            let may_stay = |balanced: &Balanced| Ok(allowed / self.error_of(balanced)?);
+            balanced.improve(part, &mut system, may_stay)?;
         }
-        let error = error_of(&balanced);
+        let error = self.error_of(&balanced)?;
         let steps = self.systems.steps.get();
         if error > allowed || error.is_nan() {
             self.balanced = Some(balanced);
             return Ok(Err(Stalled { value: None, error, steps }));
         }
         let Balanced { mut shares, total, flow_out, .. } = balanced;
+        shares.truncate(part.len());
         for (member, share) in shares.iter_mut().enumerate() {
             *share =
                 if is_passage { *share * part.leak(member) / flow_out } else { *share / total };

@@ -7,10 +7,10 @@ use super::bordered::Bordered;
 use super::multilevel::{Cycle, Hierarchy};
 use crate::krylov::{self, Goal, Stepper, Watchers};
 use crate::markov::compact::Compact;
+use crate::markov::long_run::Graph;
 use crate::markov::long_run::part::Part;
 use crate::markov::{Kind, Query};
 use crate::operator::FusedOperator;
-use crate::primitives::vector;
 use crate::{Array, Jacobi, Method, Result, View, cpu};
 
 /// One round gains no more than this, which rounding leaves within reach of a stiff system.
@@ -42,7 +42,7 @@ pub(super) enum Direction {
 
 impl Direction {
     #[inline(always)]
-    fn for_each_in_row(self, part: &Part, row: usize, take: impl FnMut(usize, f64)) {
+    pub fn for_each_in_row(self, part: &Part, row: usize, take: impl FnMut(usize, f64)) {
         match self {
             Self::Backward => part.for_each_move(row, take),
             Self::Forward => part.for_each_arrival(row, take),
@@ -86,7 +86,7 @@ impl<'a> Systems<'a> {
         let (part, size, device) = (self.part, self.part.len(), self.query.chain.device());
         let exits = cpu::tabulate(size, |member| part.exit(member))?;
         let generator = generator(self.query, part, direction, &exits)?;
-        let preconditioner: Arc<dyn FusedOperator<f64>> = match rung.is_multilevel {
+        let preconditioner: Arc<dyn FusedOperator<f64>> = match rung.is_multilevel && size > 0 {
             true => Arc::new(Cycle::new(self.hierarchy()?, direction, device)?),
             false => Arc::new(Jacobi::of_blocks(Array::from(exits).into_device(device)?, 1)?),
         };
@@ -101,7 +101,7 @@ impl<'a> Systems<'a> {
             size,
             device,
             reduction: None,
-            group: Default::default(),
+            group: part.group.clone(),
         };
         let stepper = Stepper::new(system, rung.method, RESTART)?;
         Ok(System { stepper, bordered, rung, systems: self, has_converged: true, idle_rounds: 0 })
@@ -113,7 +113,7 @@ impl System<'_> {
     pub fn solve(&mut self, residual: &[f64], share: f64) -> Result<Vec<f64>> {
         let b = View::from(residual).to_device(self.stepper.device())?;
         let (b_norm, reduction) =
-            (vector::norm(b.view())?, (MARGIN * share).clamp(DEEPEST, SHALLOWEST));
+            (self.systems.part.group.norm(b.view())?, (MARGIN * share).clamp(DEEPEST, SHALLOWEST));
         let goal = Goal {
             b: b.view(),
             b_norm,
@@ -128,6 +128,7 @@ impl System<'_> {
             estimate <= reduction
         };
         let (mut history, watchers) = (Vec::new(), Watchers { callback, observer: None });
+        self.systems.part.group.forget_stop();
         let ending = krylov::iterate(&mut self.stepper, &goal, None, &mut history, watchers)?;
         self.systems.steps.update(|steps| steps + history.len() - 1);
         self.has_converged =
@@ -158,11 +159,16 @@ fn generator(query: Query, part: &Part, direction: Direction, exits: &[f64]) -> 
             Direction::Forward => query.chain.incoming.on(device),
         };
     }
+    let diagonal = cpu::tabulate(exits.len(), |member| -exits[member])?;
+    if part.is_whole() {
+        let Graph { incoming, outgoing } = part.graph;
+        let other = if direction == Direction::Forward { outgoing } else { incoming };
+        return other.transposed_with(&diagonal)?.on(device);
+    }
     // A packer wants its entries column by column, and those are the other direction's rows.
     let other =
         if direction == Direction::Forward { Direction::Backward } else { Direction::Forward };
-    let diagonal = cpu::tabulate(exits.len(), |member| -exits[member])?;
-    let matrix = Compact::of_entries(&diagonal, part.len(), |columns, packer| {
+    let matrix = Compact::of_columns(&part.group, &diagonal, |columns, packer| {
         for column in columns {
             other.for_each_in_row(part, column, |row, rate| {
                 packer.push(row as u32, column as u32, rate)

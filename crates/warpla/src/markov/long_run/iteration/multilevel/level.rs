@@ -1,6 +1,7 @@
 //! One chain of the hierarchy, on the CPU.
 
 use super::{COARSEST, Merger};
+use crate::markov::long_run::iteration::system::Direction;
 use crate::markov::long_run::part::{Part, csr_of_rows};
 use crate::primitives::dot_of_slices;
 use crate::sparse::csr::Csr;
@@ -28,20 +29,42 @@ fn raised(mut shares: Vec<f64>, smallest: f64) -> Vec<f64> {
     shares
 }
 
+/// A rank's states are left for the ghosts, and entered from them.
+fn as_passage(part: &Part) -> Result<[Vec<f64>; 2]> {
+    let [leaks, entries] = [Direction::Backward, Direction::Forward].map(|direction| {
+        cpu::tabulate(part.len(), |member| {
+            let mut sum = 0.0;
+            direction.for_each_in_row(part, member, |other, rate| {
+                sum += if other < part.len() { 0.0 } else { rate };
+            });
+            sum
+        })
+    });
+    let mut start = entries?;
+    let total: f64 = start.iter().sum();
+    start.iter_mut().for_each(|chance| *chance /= total);
+    Ok([leaks?, start])
+}
+
 impl Level {
     pub fn of_part(part: &Part) -> Result<Self> {
-        let outgoing = csr_of_rows((part.len(), part.len()), |row, entries| {
-            part.for_each_move(row, |target, rate| entries.push((target as u32, rate)));
+        let len = part.len();
+        let add_own = |entries: &mut Vec<(u32, f64)>, other: usize, rate| {
+            entries.extend((other < len).then_some((other as u32, rate)));
+        };
+        let outgoing = csr_of_rows((len, len), |row, entries| {
+            part.for_each_move(row, |target, rate| add_own(entries, target, rate));
         })?;
-        let incoming = csr_of_rows((part.len(), part.len()), |row, entries| {
-            part.for_each_arrival(row, |source, rate| entries.push((source as u32, rate)));
+        let incoming = csr_of_rows((len, len), |row, entries| {
+            part.for_each_arrival(row, |source, rate| add_own(entries, source, rate));
         })?;
         let restart = part.leaks.clone().map(|leaks| {
             let mut start = vec![0.0; leaks.len()];
             part.start.iter().for_each(|(member, chance)| start[member] = chance);
             [leaks, start]
         });
-        Self::new(outgoing, incoming, restart)
+        let across = (len < part.all_len()).then(|| as_passage(part)).transpose()?;
+        Self::new(outgoing, incoming, restart.or(across))
     }
 
     fn new(outgoing: Csr<f64>, incoming: Csr<f64>, restart: Option<[Vec<f64>; 2]>) -> Result<Self> {

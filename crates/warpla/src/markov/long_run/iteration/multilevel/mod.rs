@@ -4,6 +4,7 @@
 //! hardly at all between nearly separate groups. Merging states in pairs along their fastest moves
 //! halves the distances and exposes the slow moves (Horton and Leutenegger, 1994; Notay, 2010).
 //! The merged rates are averaged by rough long-run shares, without which stiff chains diverge.
+//! On several ranks, each does so for its own states.
 
 mod cycle;
 mod level;

@@ -1,0 +1,135 @@
+//! The flags of `warpla markov`, and which go together.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use warpla::markov::Kind;
+use warpla::{Error, Result};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  warpla markov cluster.drn.gz steady --target 'premium & !repairing'
+  warpla markov cluster.tra transient --time 1 10 100 --reward percent_op --plot curve.svg
+  warpla markov cluster.umb reach --target down --avoid fixed --time 2000
+  warpla markov Q.mtx steady --kind ctmc -o distribution.npy
+  warpla markov gallery:ncd:100 time-to --target cpu_busy --json
+
+Generated chains:
+  gallery:mutex:N:R  ncd:N  twod:X[:Y]  tandem:N
+
+Exit status: 0 done, 1 no answer can be trusted, 2 bad input or usage, 130 interrupted.";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Question {
+    /// The long-run share of --target, average of --reward, or distribution
+    Steady,
+    /// The same at each --time
+    Transient,
+    /// The expected --reward from 0 to each --time
+    Cumulative,
+    /// The probability of reaching --target before --avoid, by each --time or else ever
+    Reach,
+    /// The expected time until --target
+    TimeTo,
+    /// The expected --reward until --target
+    RewardTo,
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// A .tra, .pexp, .drn, .umb or Matrix Market file, packed or not, or a chain such as
+    /// gallery:ncd:100
+    pub model: PathBuf,
+
+    /// What to compute
+    pub query: Question,
+
+    /// A set of states: labels joined by !, & and |
+    #[arg(long, value_name = "SET")]
+    pub target: Option<String>,
+
+    /// The states that must not come before the target
+    #[arg(long, value_name = "SET")]
+    pub avoid: Option<String>,
+
+    /// One of the model's rewards
+    #[arg(long, value_name = "NAME")]
+    pub reward: Option<String>,
+
+    /// Times, or in discrete time numbers of steps. They share one sweep
+    #[arg(long, value_name = "T", num_args = 1.., allow_negative_numbers = true)]
+    pub time: Vec<f64>,
+
+    /// ctmc or dtmc, where the file does not tell
+    #[arg(long)]
+    pub kind: Option<Kind>,
+
+    /// The state to start in [default: the one labelled init, or else 0]
+    #[arg(long, value_name = "STATE")]
+    pub initial: Option<usize>,
+
+    /// An answer's error may be up to max(rtol |value|, atol)
+    #[arg(long, default_value_t = 1e-6, allow_hyphen_values = true)]
+    pub rtol: f64,
+
+    /// The absolute tolerance
+    #[arg(long, default_value_t = 0.0, allow_hyphen_values = true)]
+    pub atol: f64,
+
+    /// Write the values or the distribution to a .npy, .mtx, .mtx.gz, .txt or .csv file. Several
+    /// distributions are the rows of a .npy file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Draw the value from time 0 to the latest --time, as a .svg or .png file
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+}
+
+impl Flags {
+    pub fn query_name(&self) -> String {
+        self.query.to_possible_value().expect("none is hidden").get_name().into()
+    }
+
+    pub fn wants_distribution(&self) -> bool {
+        self.target.is_none() && self.reward.is_none()
+    }
+
+    /// A flag that would be ignored is an error, like one that is missing.
+    pub fn check(&self) -> Result<()> {
+        use Question::*;
+        let (needed, optional): (&[_], &[_]) = match self.query {
+            Steady => (&[], &["target", "reward"]),
+            Transient => (&["time"], &["target", "reward"]),
+            Cumulative => (&["time", "reward"], &[]),
+            Reach => (&["target"], &["avoid", "time"]),
+            TimeTo => (&["target"], &[]),
+            RewardTo => (&["target", "reward"], &[]),
+        };
+        let (name, fail) = (self.query_name(), |message| Err(Error::InvalidInput(message)));
+        let [target, avoid, reward] =
+            [&self.target, &self.avoid, &self.reward].map(Option::is_some);
+        let has_times = !self.time.is_empty();
+        for (flag, is_given) in
+            [("target", target), ("avoid", avoid), ("reward", reward), ("time", has_times)]
+        {
+            match (is_given, needed.contains(&flag)) {
+                (false, true) => return fail(format!("{name} needs --{flag}")),
+                (true, false) if !optional.contains(&flag) => {
+                    return fail(format!("{name} takes no --{flag}"));
+                }
+                _ => {}
+            }
+        }
+        if target && reward && self.query != RewardTo {
+            return fail(format!("{name} takes --target or --reward, not both"));
+        }
+        if self.plot.is_some() && (!has_times || self.wants_distribution()) {
+            return fail(
+                "--plot draws a value over time, and so needs --time, and --target or --reward"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+}

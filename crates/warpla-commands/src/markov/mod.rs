@@ -1,0 +1,125 @@
+//! `warpla markov`
+
+mod flags;
+mod report;
+
+use std::path::Path;
+use std::time::Instant;
+
+use flags::Question;
+pub use flags::{EXAMPLES, Flags};
+use warpla::distributed::Ranks;
+use warpla::markov::{Answer, Chain, Kind, Measure, Query, Set};
+use warpla::{DeviceChoice, Error, Result, gallery, io};
+
+use crate::output::{Output, seconds};
+use crate::plot::{self, Curve, Picture};
+use crate::progress::Progress;
+
+/// The pieces of a plotted curve. Their times share the sweep, and so cost next to nothing.
+const SEGMENTS: u32 = 200;
+
+pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
+    flags.check()?;
+    let rows = if flags.wants_distribution() { flags.time.len().max(1) } else { 1 };
+    let [own_output, own_plot] =
+        [&flags.output, &flags.plot].map(|path| path.as_ref().filter(|_| ranks.rank() == 0));
+    own_output.iter().try_for_each(|path| warpla::internal::check_vectors_path(path, rows))?;
+    own_plot.iter().try_for_each(|path| plot::check_path(path))?;
+    // A missing GPU should not be discovered after a long read.
+    ranks.together(|| ranks.device(device, 0))?;
+
+    let started = Instant::now();
+    let chain = Progress::show("building", |_| load(flags, device, ranks))?;
+    let (setup_seconds, started) = (started.elapsed().as_secs_f64(), Instant::now());
+    let mut output = report::of_chain(flags, &chain)?;
+    let mut solve_seconds = 0.0;
+    if flags.wants_distribution() {
+        let answers = solving(flags, &chain, |query| match flags.query {
+            Question::Steady => Ok(vec![query.steady_distribution()?]),
+            _ => query.transient_distributions(&flags.time),
+        })?;
+        solve_seconds += started.elapsed().as_secs_f64();
+        report::add_distributions(&mut output, flags, &chain, &answers)?;
+        if let Some(path) = &flags.output {
+            let rows: Vec<_> = answers.iter().map(|answer| answer.value.view()).collect();
+            Progress::show("writing", |_| io::write_distributed_vectors(ranks, path, &rows))?;
+        }
+    } else {
+        let curve =
+            if flags.plot.is_some() { curve_times(&flags.time, chain.kind()) } else { Vec::new() };
+        let times = [&flags.time[..], &curve].concat();
+        let all = solving(flags, &chain, |query| values(query, flags, &times))?;
+        solve_seconds += started.elapsed().as_secs_f64();
+        let answers = &all[..flags.time.len().max(1)];
+        report::add_values(&mut output, flags, answers);
+        let values: Vec<_> = answers.iter().map(|answer| answer.value).collect();
+        own_output.iter().try_for_each(|path| io::write_vector(path, &values))?;
+        own_plot.iter().try_for_each(|path| plot(path, flags, chain.kind(), &times, &all))?;
+    }
+    output.file("output", flags.output.as_ref());
+    output.file("plot", flags.plot.as_ref());
+    output.json["setup_seconds"] = setup_seconds.into();
+    output.json["solve_seconds"] = solve_seconds.into();
+    output.line(
+        "time",
+        format!("{} build, {} solve", seconds(setup_seconds), seconds(solve_seconds)),
+    );
+    Ok(output)
+}
+
+fn load(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Chain> {
+    let mut builder = match flags.model.to_str().and_then(|name| name.strip_prefix("gallery:")) {
+        Some(_) if flags.kind == Some(Kind::Dtmc) => {
+            return Err(Error::InvalidInput("the gallery's chains are of the kind ctmc".into()));
+        }
+        Some(name) => gallery::distributed_chain(ranks, name)?,
+        None => io::read_distributed_model(ranks, &flags.model, flags.kind)?,
+    };
+    if let Some(state) = flags.initial {
+        builder.initial_state(state)?;
+    }
+    builder.build(device)
+}
+
+fn solving<R>(flags: &Flags, chain: &Chain, ask: impl FnOnce(Query) -> R) -> R {
+    Progress::show("solving", |progress| {
+        let report = |share| progress.move_to(share);
+        ask(chain.query().rtol(flags.rtol).atol(flags.atol).on_progress(&report))
+    })
+}
+
+/// For flags that have been checked.
+fn values(query: Query, flags: &Flags, times: &[f64]) -> Result<Vec<Answer>> {
+    let [target, reward] =
+        [&flags.target, &flags.reward].map(|name| name.as_deref().unwrap_or_default());
+    let measure =
+        if flags.target.is_some() { Measure::target(target) } else { Measure::reward(reward) };
+    let avoid = flags.avoid.as_deref().map(Set::from);
+    Ok(vec![match flags.query {
+        Question::Transient => return query.transient(times, measure),
+        Question::Cumulative => return query.cumulative(times, reward),
+        Question::Reach if !times.is_empty() => return query.reach_within(times, target, avoid),
+        Question::Reach => query.reach(target, avoid)?,
+        Question::Steady => query.steady_state(measure)?,
+        Question::TimeTo => query.time_to(target)?,
+        Question::RewardTo => query.reward_to(target, reward)?,
+    }])
+}
+
+fn curve_times(asked: &[f64], kind: Kind) -> Vec<f64> {
+    let latest = asked.iter().copied().fold(0.0, f64::max);
+    let even = (0..=SEGMENTS).map(|k| latest * (f64::from(k) / f64::from(SEGMENTS)));
+    even.map(|time| if kind == Kind::Dtmc { time.round() } else { time }).collect()
+}
+
+fn plot(path: &Path, flags: &Flags, kind: Kind, times: &[f64], answers: &[Answer]) -> Result<()> {
+    let mut line: Vec<_> =
+        times.iter().zip(answers).map(|(&time, answer)| (time, answer.value)).collect();
+    let marks = line[..flags.time.len()].to_vec();
+    line.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let title = plot::title_of(&flags.model);
+    let across = if kind == Kind::Dtmc { "steps" } else { "time" }.into();
+    Curve { title, across, up: report::meaning(flags), line, marks, is_logarithmic: false }
+        .write(path)
+}

@@ -1,0 +1,121 @@
+//! What `warpla markov` prints.
+
+use serde_json::{Value, json};
+use warpla::markov::{Answer, Chain};
+use warpla::{Array, Result};
+
+use super::flags::{Flags, Question};
+use crate::output::{Output, bytes, count, counted};
+use crate::ranks::add_devices;
+
+/// The most probabilities that go into the JSON object, and that are searched for the likeliest.
+const MOST_LISTED: usize = 1 << 22;
+const LIKELIEST: usize = 5;
+
+pub fn meaning(flags: &Flags) -> String {
+    let [target, reward] =
+        [&flags.target, &flags.reward].map(|name| name.as_deref().unwrap_or_default());
+    let subject = match () {
+        () if flags.wants_distribution() => "distribution".into(),
+        () if flags.target.is_some() => format!("probability of {target}"),
+        () => format!("expected {reward}"),
+    };
+    match (flags.query, &flags.avoid) {
+        (Question::Steady, _) => format!("long-run {subject}"),
+        (Question::Transient, _) => subject,
+        (Question::Cumulative, _) => format!("accumulated {reward}"),
+        (Question::Reach, None) => format!("probability of reaching {target}"),
+        (Question::Reach, Some(avoid)) => {
+            format!("probability of reaching {target} before {avoid}")
+        }
+        (Question::TimeTo, _) => format!("expected time until {target}"),
+        (Question::RewardTo, _) => format!("expected {reward} until {target}"),
+    }
+}
+
+pub fn of_chain(flags: &Flags, chain: &Chain) -> Result<Output> {
+    let all_bytes: usize = chain.ranks().gather(&[chain.bytes()])?.iter().sum();
+    let mut output = Output::new(json!({
+        "model": flags.model.to_string_lossy(),
+        "kind": chain.kind().to_string(),
+        "states": chain.states(),
+        "transitions": chain.transitions(),
+        "nbytes": all_bytes,
+        "device": chain.device().to_string(),
+        "query": flags.query_name(),
+        "times": (!flags.time.is_empty()).then_some(&flags.time),
+    }));
+    let sizes = [counted(chain.states(), "state"), counted(chain.transitions(), "transition")];
+    let (model, size) = (flags.model.display(), bytes(all_bytes as u64));
+    output.line("model", format!("{model}: {}, {}, {size}", chain.kind(), sizes.join(", ")));
+    add_devices(&mut output, chain.ranks(), chain.device())?;
+    output.line("query", meaning(flags));
+    Ok(output)
+}
+
+/// Adds each answer's JSON value and text, and what they share.
+fn add<V>(output: &mut Output, flags: &Flags, answers: &[Answer<V>], shown: Vec<(Value, String)>) {
+    let per_time =
+        |mut all: Vec<Value>| if flags.time.is_empty() { all.remove(0) } else { all.into() };
+    let (values, texts): (Vec<_>, Vec<_>) = shown.into_iter().unzip();
+    let Answer { method, steps, .. } = answers[0];
+    output.json["value"] = per_time(values);
+    // The key "error" is every command's for a failure.
+    output.json["absolute_error"] =
+        per_time(answers.iter().map(|answer| answer.error.into()).collect());
+    output.json["error_is_bound"] = answers.iter().all(|answer| answer.error_is_bound).into();
+    output.json["method"] = method.to_string().into();
+    output.json["steps"] = steps.into();
+    for (k, (answer, text)) in answers.iter().zip(texts).enumerate() {
+        let error = match answer.error_is_bound {
+            true if answer.error == 0.0 => "exact".into(),
+            true => format!("error at most {:.1e}", 1.05 * answer.error),
+            false => format!("estimated error {:.1e}", answer.error),
+        };
+        let label =
+            flags.time.get(k).map_or("value".into(), |time| format!("at {}", number(*time)));
+        output.line(&label, format!("{text} ({error})"));
+    }
+    let steps = if steps > 0 { format!(", {}", counted(steps, "step")) } else { String::new() };
+    output.line("method", format!("{method}{steps}"));
+}
+
+fn number(value: f64) -> String {
+    let is_plain = value == 0.0 || (1e-4..1e12).contains(&value.abs());
+    if is_plain { value.to_string() } else { format!("{value:e}") }
+}
+
+pub fn add_values(output: &mut Output, flags: &Flags, answers: &[Answer]) {
+    let shown = answers.iter().map(|&Answer { value, .. }| {
+        (if value.is_finite() { value.into() } else { "inf".into() }, number(value))
+    });
+    add(output, flags, answers, shown.collect());
+}
+
+pub fn add_distributions(
+    output: &mut Output,
+    flags: &Flags,
+    chain: &Chain,
+    answers: &[Answer<Array<f64>>],
+) -> Result<()> {
+    let show = |answer: &Answer<Array<f64>>| {
+        if chain.states() * answers.len() > MOST_LISTED {
+            let advice = if flags.output.is_none() { ", which -o would write" } else { "" };
+            return Ok((Value::Null, format!("{} probabilities{advice}", count(chain.states()))));
+        }
+        let mut chances = Vec::new();
+        chain.ranks().collect(answer.value.view(), |piece| {
+            chances.extend_from_slice(piece);
+            Ok(())
+        })?;
+        let mut states: Vec<_> = (0..chances.len()).filter(|&state| chances[state] > 0.0).collect();
+        states.sort_by(|&a, &b| chances[b].total_cmp(&chances[a]));
+        let listed =
+            states.iter().take(LIKELIEST).map(|&state| format!("{state}: {:.6e}", chances[state]));
+        let more = (states.len() > LIKELIEST).then(|| "...".into());
+        let text = listed.chain(more).collect::<Vec<_>>().join(", ");
+        Ok((chances.into(), text))
+    };
+    add(output, flags, answers, answers.iter().map(show).collect::<Result<_>>()?);
+    Ok(())
+}

@@ -1,0 +1,240 @@
+//! `warpla solve`
+
+use serde_json::json;
+use warpla::distributed::{Matrix, Ranks};
+use warpla::io::{self, VectorFile};
+use warpla::{
+    Complex64, Controls, DeviceChoice, Error, Method, Report, Result, Scalar, SolveOptions, Solver,
+};
+
+use crate::arguments::Solve;
+use crate::output::{Output, counted, seconds};
+use crate::plot::{self, Curve, Picture};
+use crate::preconditioner::{self, Wanted, describe_repairs};
+use crate::progress::Progress;
+use crate::ranks::add_devices;
+use crate::source::{Origin, Source};
+
+/// The files of one solve, with their headers read.
+struct Inputs<'a> {
+    matrix: Source<'a>,
+    rhs: Option<VectorFile>,
+    x0: Option<VectorFile>,
+}
+
+pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
+    if ranks.rank() == 0 {
+        arguments
+            .output
+            .iter()
+            .try_for_each(|path| warpla::internal::check_vectors_path(path, 1))?;
+        arguments.plot.iter().try_for_each(|path| plot::check_path(path))?;
+    }
+    for path in arguments.rhs.iter().chain(&arguments.x0).chain([&arguments.matrix]) {
+        warpla::internal::check_shared(ranks, path)?;
+    }
+    // From here on it names one GPU, so that no rank sets up another's.
+    let device = match (device, ranks.device(device, 0)?.cuda_ordinal()) {
+        (DeviceChoice::Cuda(None), own) => DeviceChoice::Cuda(own),
+        _ => device,
+    };
+    let matrix = Source::open(&arguments.matrix, device)?;
+    let rhs = match (arguments.stored_rhs, matrix.file()) {
+        (None, _) => arguments.rhs.as_ref().map(VectorFile::open).transpose()?,
+        (Some(number), Some(file)) => Some(file.rhs(number)?),
+        (Some(_), None) => {
+            return Err(Error::InvalidInput(
+                "a generated problem has no stored right-hand side".into(),
+            ));
+        }
+    };
+    let inputs =
+        Inputs { matrix, rhs, x0: arguments.x0.as_ref().map(VectorFile::open).transpose()? };
+    match inputs.matrix.is_complex()
+        || inputs.rhs.iter().chain(&inputs.x0).any(VectorFile::is_complex)
+    {
+        true => solve::<Complex64>(arguments, inputs, device, ranks),
+        false => solve::<f64>(arguments, inputs, device, ranks),
+    }
+}
+
+/// This rank's rows, in whole blocks and on its device.
+fn load<T: Scalar>(
+    arguments: &Solve,
+    source: Source,
+    device: DeviceChoice,
+    ranks: &Ranks,
+) -> Result<Matrix<T>> {
+    let (block, mut rows) = (arguments.block_size.unwrap_or(1).max(1), 0);
+    let own = source.load_rows::<T>(|all| {
+        let blocks = ranks.share(all.div_ceil(block));
+        rows = all;
+        (blocks.start * block).min(all)..(blocks.end * block).min(all)
+    })?;
+    let columns = own.shape().1;
+    if rows != columns {
+        return Err(Error::InvalidInput(format!(
+            "the matrix must be square, but it is {rows} x {columns}"
+        )));
+    }
+    Matrix::new(ranks, &own.to_device(ranks.device(device, own.nnz())?)?)
+}
+
+/// This rank's part of a vector.
+fn read_part<T: Scalar>(file: VectorFile, name: &str, a: &Matrix<T>) -> Result<Vec<T>> {
+    match (file.size(), a.size()) {
+        (len, rows) if len == rows => file.rows(a.local_rows()).read(),
+        (len, rows) => Err(Error::InvalidInput(format!(
+            "{name} has {len} elements, but the matrix has {rows} rows"
+        ))),
+    }
+}
+
+fn solve<T: Scalar>(
+    arguments: &Solve,
+    inputs: Inputs,
+    device: DeviceChoice,
+    ranks: &Ranks,
+) -> Result<Output> {
+    let (wanted, origin) = (Wanted::new(arguments)?, inputs.matrix.origin());
+    let a = load::<T>(arguments, inputs.matrix, device, ranks)?;
+    let b = match inputs.rhs {
+        Some(file) => read_part(file, "b", &a)?,
+        None => a.multiply(&vec![T::from_parts(1.0, 0.0); a.local_rows().len()])?.to_vec()?,
+    };
+    let x0 = inputs.x0.map(|file| read_part(file, "x0", &a)).transpose()?;
+
+    let mut solver = Progress::show("setting up", |_| {
+        let options =
+            SolveOptions::new().method(arguments.method).preconditioner(wanted.for_matrix(&a)?);
+        Solver::distributed(
+            &a,
+            &options.restart(arguments.restart).memory_budget(arguments.memory_budget),
+        )
+    })?;
+    let solution = Progress::show("solving", |progress| {
+        let digits_wanted = arguments.rtol.unwrap_or(1e-8).max(f64::EPSILON).log10();
+        let mut controls =
+            Controls::new().rtol(arguments.rtol).atol(arguments.atol).maxiter(arguments.maxiter);
+        if let Some(x0) = &x0 {
+            controls = controls.x0(x0);
+        }
+        solver.attempt(
+            &b,
+            controls.callback(|iteration, estimate| {
+                progress.advance_to(estimate.log10() / digits_wanted, || {
+                    format!("iteration {iteration}, residual {estimate:.1e}")
+                });
+                false
+            }),
+        )
+    })?;
+
+    let mut output = report(arguments, &origin, &a, &solution.report)?;
+    let written =
+        arguments.output.as_ref().filter(|_| solution.report.converged() || arguments.no_check);
+    if let Some(path) = written {
+        Progress::show("writing", |_| {
+            io::write_distributed_vectors(ranks, path, &[solution.x.view()])
+        })?;
+    }
+    if let Some(path) = arguments.plot.as_ref().filter(|_| ranks.rank() == 0) {
+        convergence(arguments, &solution.report).write(path)?;
+    }
+    output.file("output", written);
+    output.file("plot", arguments.plot.as_ref());
+    Ok(output)
+}
+
+fn convergence(arguments: &Solve, report: &Report) -> Curve {
+    let Report { method, preconditioner, history, .. } = report;
+    Curve {
+        title: format!("{}: {method}, {preconditioner}", plot::title_of(&arguments.matrix)),
+        across: "iteration".into(),
+        up: "relative residual (dot: the true one)".into(),
+        line: history.iter().enumerate().map(|(step, &estimate)| (step as f64, estimate)).collect(),
+        marks: vec![(report.iterations as f64, report.residual)],
+        is_logarithmic: true,
+    }
+}
+
+fn report<T: Scalar>(
+    arguments: &Solve,
+    origin: &Origin,
+    a: &Matrix<T>,
+    report: &Report,
+) -> Result<Output> {
+    let Report {
+        reason,
+        iterations,
+        residual,
+        tolerance,
+        method,
+        device,
+        setup_seconds,
+        solve_seconds,
+        ..
+    } = report;
+    let rhs = match (&arguments.rhs, arguments.stored_rhs) {
+        (Some(path), _) => path.to_string_lossy(),
+        (_, Some(number)) => format!("the file's right-hand side {number}").into(),
+        _ => "A times a vector of ones".into(),
+    };
+    let mut output = Output::new(json!({
+        "converged": report.converged(),
+        "reason": reason.to_string(),
+        "iterations": iterations,
+        "residual": residual,
+        "tolerance": tolerance,
+        "method": method.to_string(),
+        "preconditioner": report.preconditioner,
+        "ilu": report.ilu.map(preconditioner::as_json),
+        "path": report.path.iter().map(|attempt| json!({
+            "method": attempt.method.to_string(),
+            "preconditioner": attempt.preconditioner,
+            "ilu": attempt.ilu.map(preconditioner::as_json),
+            "iterations": attempt.iterations,
+            "residual": attempt.residual,
+            "reason": attempt.reason.to_string(),
+        })).collect::<Vec<_>>(),
+        "device": device.to_string(),
+        "setup_seconds": setup_seconds,
+        "solve_seconds": solve_seconds,
+        "rhs": rhs,
+    }));
+    output.failure = report.failure();
+
+    origin.describe::<T>(&mut output, &arguments.matrix, (a.size(), a.size()), a.nnz());
+    let is_unused =
+        origin.rhs_count > 0 && arguments.rhs.is_none() && arguments.stored_rhs.is_none();
+    output.line("b", rhs + if is_unused { "; --stored-rhs takes the file's own" } else { "" });
+    add_devices(&mut output, a.ranks(), *device)?;
+    for attempt in &report.path[..report.path.len() - 1] {
+        output.line("tried", attempt);
+    }
+    match method {
+        Method::Gmres => output.line("method", format!("gmres({})", arguments.restart)),
+        _ => output.line("method", method),
+    }
+    output.line(
+        "preconditioner",
+        report.ilu.map_or(report.preconditioner.into(), preconditioner::describe),
+    );
+    if let Some(repairs) = report.ilu.and_then(describe_repairs) {
+        output.line("safeguards", repairs);
+    }
+    let verdict =
+        if report.converged() { "converged".into() } else { format!("NOT CONVERGED ({reason})") };
+    output.line(
+        "result",
+        format!(
+            "{verdict} after {}, true residual {residual:.2e}",
+            counted(*iterations, "iteration")
+        ),
+    );
+    output.line(
+        "time",
+        format!("{} set-up, {} solve", seconds(*setup_seconds), seconds(*solve_seconds)),
+    );
+    Ok(output)
+}

@@ -1,0 +1,100 @@
+//! The `MATRIX` argument: a file or a generated problem.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde_json::json;
+use warpla::io::MatrixFile;
+use warpla::{Device, DeviceChoice, Result, Scalar, SparseMatrix, gallery};
+
+use crate::output::{Output, count};
+use crate::progress::Progress;
+
+pub enum Source<'a> {
+    File(Box<MatrixFile<'static>>),
+    Gallery(&'a str),
+}
+
+impl<'a> Source<'a> {
+    pub fn open(argument: &'a Path, device: DeviceChoice) -> Result<Self> {
+        // A missing GPU should not be discovered after a long read.
+        device.resolve(Device::CPU, 0)?;
+        match argument.to_str().and_then(|name| name.strip_prefix("gallery:")) {
+            Some(name) => Ok(Self::Gallery(name)),
+            None => {
+                Ok(Self::File(Box::new(Progress::show("reading", |_| MatrixFile::open(argument))?)))
+            }
+        }
+    }
+
+    pub fn is_complex(&self) -> bool {
+        matches!(self, Self::File(file) if file.is_complex())
+    }
+
+    pub fn file(&self) -> Option<&MatrixFile<'static>> {
+        match self {
+            Self::File(file) => Some(file),
+            Self::Gallery(_) => None,
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        let format = self.file().map_or("generated", MatrixFile::format).into();
+        Origin { format, rhs_count: self.file().map_or(0, MatrixFile::rhs_count) }
+    }
+
+    /// The matrix, on the CPU.
+    pub fn load<T: Scalar>(self) -> Result<SparseMatrix<T>> {
+        self.load_rows(|all| 0..all)
+    }
+
+    /// The same for the rows that `choose` picks, given the number of all.
+    pub fn load_rows<T: Scalar>(
+        self,
+        choose: impl FnOnce(usize) -> Range<usize>,
+    ) -> Result<SparseMatrix<T>> {
+        match self {
+            Self::Gallery(name) => {
+                Progress::show("generating", |_| gallery::generate_rows(name, choose))
+            }
+            Self::File(file) => Progress::show("reading", |progress| {
+                let rows = choose(file.shape().0);
+                let report = |read: u64, all: u64| {
+                    progress.advance_to(read as f64 / all as f64, || {
+                        format!("{} entries", count(read as usize))
+                    });
+                };
+                file.rows(rows).on_progress(report).read()
+            }),
+        }
+    }
+}
+
+/// What a report says of where a matrix came from.
+pub struct Origin {
+    format: String,
+    pub rhs_count: usize,
+}
+
+impl Origin {
+    pub fn describe<T: Scalar>(
+        &self,
+        output: &mut Output,
+        name: &Path,
+        shape: (usize, usize),
+        nnz: usize,
+    ) {
+        output.extend(json!({
+            "matrix": name.to_string_lossy(),
+            "format": self.format,
+            "rows": shape.0,
+            "columns": shape.1,
+            "nnz": nnz,
+            "dtype": T::NAME,
+            "stored_rhs_count": self.rhs_count,
+        }));
+        let ([rows, columns, nnz], name) = ([shape.0, shape.1, nnz].map(count), name.display());
+        output.line("matrix", format!("{name}: {rows} x {columns}, {nnz} {} entries", T::NAME));
+        output.line("format", &self.format);
+    }
+}

@@ -1,0 +1,53 @@
+//! A rank's part of a product. The border's ghosts travel while the square is multiplied.
+
+use std::sync::Arc;
+
+use super::Border;
+use crate::operator::FusedOperator;
+use crate::primitives::{Sum, vector};
+use crate::{Array, Result, Scalar, View, ViewMut};
+
+pub(super) struct Product<T> {
+    /// None on a rank without rows.
+    pub square: Option<Arc<dyn FusedOperator<T>>>,
+    pub border: Arc<Border<T>>,
+}
+
+impl<T: Scalar> Product<T> {
+    fn terms(
+        &self,
+        x: View<T>,
+        interior: impl FnOnce(&dyn FusedOperator<T>) -> Result<()>,
+    ) -> Result<Array<T>> {
+        self.border.terms(x, || self.square.as_deref().map_or(Ok(()), interior))
+    }
+}
+
+impl<T: Scalar> FusedOperator<T> for Product<T> {
+    fn apply(&self, x: View<T>, mut y: ViewMut<T>) -> Result<()> {
+        let terms = self.terms(x, |square| square.apply(x, y.view_mut()))?;
+        self.border.add(terms.view(), y, None)
+    }
+
+    fn apply_and_dot(
+        &self,
+        x: View<T>,
+        mut y: ViewMut<T>,
+        weight: View<T>,
+        sum: &mut Sum<T::Wide>,
+    ) -> Result<()> {
+        let terms = self.terms(x, |square| square.apply_and_dot(x, y.view_mut(), weight, sum))?;
+        self.border.add(terms.view(), y, Some((weight, sum)))
+    }
+
+    fn residual(&self, b: View<T>, x: View<T>, mut r: ViewMut<T>) -> Result<()> {
+        let terms = self.terms(x, |square| square.residual(b, x, r.view_mut()))?;
+        let mut negated = Array::unfilled(x.device(), terms.len())?;
+        vector::scale(terms.view(), -1.0, negated.view_mut())?;
+        self.border.add(negated.view(), r, None)
+    }
+
+    fn is_native(&self) -> bool {
+        false
+    }
+}

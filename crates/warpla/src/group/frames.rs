@@ -1,0 +1,132 @@
+//! Failing together.
+//!
+//! All communication starts with a *frame*: a short gather of a status and a few numbers. A rank
+//! that fails cannot know what the others do next, but it knows that it starts with a frame. So it
+//! announces its error in frames of its own, until all ranks have left the same call.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+
+use super::{Communicator, failure};
+use crate::{Error, Result};
+
+pub(super) const PAYLOAD_BYTES: usize = 48;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Frame {
+    /// The length of an announced error, and the rank on which it arose.
+    error_bytes: u32,
+    origin: u32,
+    wants_to_stop: u32,
+    /// The depth of the call that the rank is leaving, or 0.
+    leaving: u32,
+    pub payload: [u64; PAYLOAD_BYTES / 8],
+}
+
+/// An encoded error, and the rank on which it arose.
+#[derive(Clone, PartialEq)]
+struct Cause {
+    bytes: Vec<u8>,
+    origin: usize,
+}
+
+impl Cause {
+    fn error(&self) -> Error {
+        failure::decode(&self.bytes, self.origin)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    depth: u32,
+    /// The error that the latest frame brought.
+    heard: Option<Cause>,
+    pub wants_to_stop: bool,
+    pub stops: bool,
+}
+
+pub(super) struct Channel {
+    pub communicator: Box<dyn Communicator>,
+    pub state: Mutex<State>,
+}
+
+/// Everyone's frame, and the first error among them with whether all have it.
+type Round = (Vec<Frame>, Option<(Cause, bool)>);
+
+impl Channel {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// This must follow a frame.
+    pub fn all_gather<E: Pod>(&self, own: &[E]) -> Result<Vec<E>> {
+        let mut all = vec![E::zeroed(); own.len() * self.communicator.size()];
+        self.communicator.all_gather(cast_slice(own), cast_slice_mut(&mut all)).map(|()| all)
+    }
+
+    fn round(&self, mut frame: Frame, announced: Option<&Cause>) -> Result<Round> {
+        let mut own = announced.map(|cause| cause.bytes.clone()).unwrap_or_default();
+        frame.error_bytes = own.len() as u32;
+        frame.origin = announced.map_or(0, |cause| cause.origin as u32);
+        frame.wants_to_stop = self.state().wants_to_stop.into();
+        let frames = self.all_gather(&[frame])?;
+        let mut found = None;
+        if let Some(first) = frames.iter().position(|frame| frame.error_bytes > 0) {
+            let longest = frames.iter().map(|frame| frame.error_bytes).max().unwrap_or(0) as usize;
+            own.resize(longest, 0);
+            let all = self.all_gather(&own)?;
+            let padded = &all[first * longest..][..longest];
+            let bytes = padded[..frames[first].error_bytes as usize].into();
+            let is_everywhere = all.chunks(longest).all(|other| other == padded);
+            found = Some((Cause { bytes, origin: frames[first].origin as usize }, is_everywhere));
+        }
+        let mut state = self.state();
+        state.heard = found.as_ref().map(|(cause, _)| cause.clone());
+        state.stops = frames.iter().any(|frame| frame.wants_to_stop != 0);
+        Ok((frames, found))
+    }
+
+    /// Everyone's frame, or else the error of the first rank that has one.
+    pub fn frames(&self, payload: &[u8]) -> Result<Vec<Frame>> {
+        let mut frame = Frame::default();
+        cast_slice_mut(&mut frame.payload)[..payload.len()].copy_from_slice(payload);
+        let (frames, found) = self.round(frame, None)?;
+        found.map_or(Ok(frames), |(cause, _)| Err(cause.error()))
+    }
+
+    pub fn together<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let depth = {
+            let mut state = self.state();
+            (state.depth, state.heard) = (state.depth + 1, None);
+            state.depth
+        };
+        let outcome = work();
+        self.state().depth = depth - 1;
+        match outcome {
+            Ok(result) => self.leave(depth, None).map(|()| result),
+            Err(error) => Err(self.leave(depth, Some(error)).expect_err("it announces an error")),
+        }
+    }
+
+    fn leave(&self, depth: u32, error: Option<Error>) -> Result<()> {
+        // An error that came from another rank may have been reworded since, but is not news.
+        let heard = self.state().heard.take().filter(|_| error.is_some());
+        let (is_news, origin) = (heard.is_none(), self.communicator.rank());
+        let own =
+            heard.or(error.as_ref().map(|error| Cause { bytes: failure::encode(error), origin }));
+        let frame = Frame { leaving: depth, ..Frame::default() };
+        let (mut frames, Some((cause, is_everywhere))) = self.round(frame, own.as_ref())? else {
+            return Ok(());
+        };
+        while !frames.iter().all(|frame| (1..=depth).contains(&frame.leaving)) {
+            frames = self.round(frame, Some(&cause))?.0;
+        }
+        Err(match error {
+            Some(error) if is_everywhere || !is_news => error,
+            Some(error @ Error::Operator(_)) if own.as_ref() == Some(&cause) => error,
+            _ => cause.error(),
+        })
+    }
+}

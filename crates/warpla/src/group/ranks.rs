@@ -1,0 +1,255 @@
+//! The processes of a job: their sums and their messages.
+//!
+//! Sums are gathered and added in rank order, so all ranks get the same bits and decide alike.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::Communicator;
+use super::frames::{Channel, PAYLOAD_BYTES};
+use crate::device::ENTRIES_WORTH_A_GPU;
+use crate::error::require;
+use crate::primitives::{Sum, add_up, vector};
+use crate::scalar::Math;
+use crate::{Device, DeviceChoice, Element, Result, Scalar, View, ViewMut, cpu, cuda};
+
+/// MPI counts in 32 bits.
+const LONGEST_MESSAGE: usize = 1 << 30;
+/// The elements that the first rank is handed at a time.
+const PIECE: usize = 1 << 20;
+
+/// The processes that work on one problem. Clones stand for the same ones, and the default is this
+/// process alone.
+#[derive(Clone, Default)]
+pub struct Ranks(Option<Arc<Channel>>);
+
+/// Ranks, each with the number of elements that go to it or come from it.
+pub(crate) type Partners = [(usize, usize)];
+
+impl Ranks {
+    /// The processes of a communicator. From now on, this one takes by default no more than its
+    /// share of the machine's memory, and of its cores unless warpla's threads have started.
+    pub fn new(communicator: impl Communicator + 'static) -> Self {
+        cpu::share_machine(communicator.local_size());
+        let communicator = Box::new(communicator);
+        Self(Some(Arc::new(Channel { communicator, state: Default::default() })))
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.as_ref().map_or(0, |channel| channel.communicator.rank())
+    }
+
+    /// The number of processes.
+    pub fn size(&self) -> usize {
+        self.0.as_ref().map_or(1, |channel| channel.communicator.size())
+    }
+
+    /// This rank's part of so many rows, if they are split evenly.
+    pub fn share(&self, rows: usize) -> Range<usize> {
+        let start = |rank: usize| (rows as u128 * rank as u128 / self.size() as u128) as usize;
+        start(self.rank())..start(self.rank() + 1)
+    }
+
+    /// The device for this rank's job on so many numbers that are now on the CPU, as
+    /// [`DeviceChoice::resolve`] gives it. But a machine's ranks take its GPUs in turn.
+    pub fn device(&self, choice: DeviceChoice, entries: usize) -> Result<Device> {
+        let local_rank = self.channel().map(|channel| channel.communicator.local_rank());
+        let own = |rank: usize| Device::cuda(rank % cuda::hardware()?.len().max(1));
+        match (choice, local_rank) {
+            (DeviceChoice::Auto, Some(rank)) if entries >= ENTRIES_WORTH_A_GPU => {
+                Ok(own(rank).unwrap_or(Device::CPU))
+            }
+            (DeviceChoice::Cuda(None), Some(rank)) => own(rank),
+            _ => choice.resolve(Device::CPU, entries),
+        }
+    }
+
+    /// Runs `work` on every rank. If it fails on one, it fails on all with that cause.
+    ///
+    /// Put around it whatever may fail on one rank alone, such as reading a file. It may make
+    /// collective calls.
+    pub fn together<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        match self.channel() {
+            Some(channel) => channel.together(work),
+            None => work(),
+        }
+    }
+
+    /// Hands the first rank all ranks' parts of a vector, in order and a piece at a time.
+    /// Elsewhere `take` is not called.
+    pub fn collect<E: Element>(
+        &self,
+        own: View<E>,
+        mut take: impl FnMut(&[E]) -> Result<()>,
+    ) -> Result<()> {
+        self.together(|| {
+            for (owner, len) in self.gather(&[own.len()])?.into_iter().enumerate() {
+                for piece in cpu::ranges(0..len, PIECE) {
+                    let (len, is_own) = (piece.len(), owner == self.rank());
+                    let held = own.part(if is_own { piece } else { 0..0 }).to_vec()?;
+                    let mut pieces = vec![Vec::new(); self.size()];
+                    pieces[0] = held;
+                    let pieces = if owner > 0 { self.all_to_all(&pieces)? } else { pieces };
+                    pieces.iter().filter(|piece| piece.len() == len).try_for_each(|p| take(p))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn channel(&self) -> Option<&Channel> {
+        self.0.as_deref().filter(|channel| channel.communicator.size() > 1)
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.channel().is_none()
+    }
+
+    pub(crate) fn is_cuda_aware(&self) -> bool {
+        self.channel().is_some_and(|channel| channel.communicator.is_cuda_aware())
+    }
+
+    /// Each rank's equally many elements, in rank order. It is for use within
+    /// [`together`](Self::together).
+    #[doc(hidden)]
+    pub fn gather<E: Pod>(&self, own: &[E]) -> Result<Vec<E>> {
+        let Some(channel) = self.channel() else { return Ok(own.into()) };
+        if size_of_val(own) > PAYLOAD_BYTES {
+            return channel.frames(&[]).and_then(|_| channel.all_gather(own));
+        }
+        let frames = channel.frames(cast_slice(own))?;
+        let payloads =
+            frames.iter().map(|frame| &cast_slice::<_, u8>(&frame.payload)[..size_of_val(own)]);
+        Ok(payloads.flat_map(|bytes| cast_slice(bytes).iter().copied()).collect())
+    }
+
+    /// Fails unless the value is the same on all ranks.
+    pub(crate) fn require_alike(&self, value: impl Hash, what: &str) -> Result<()> {
+        let own = foldhash::quality::FixedState::default().hash_one(value);
+        let is_alike = self.gather(&[own])?.iter().all(|&other| other == own);
+        require!(is_alike, "all ranks must have the same {what}");
+        Ok(())
+    }
+
+    /// Each term, added up over the ranks.
+    pub(crate) fn totals<W: Scalar>(&self, terms: Vec<W>) -> Result<Vec<W>> {
+        if self.is_alone() {
+            return Ok(terms);
+        }
+        let all = self.gather(&terms)?;
+        Ok((0..terms.len())
+            .map(|k| add_up(all[k..].iter().step_by(terms.len()).copied()))
+            .collect())
+    }
+
+    pub(crate) fn total<W: Scalar>(&self, term: W) -> Result<W> {
+        Ok(self.totals(vec![term])?[0])
+    }
+
+    pub(crate) fn count(&self, own: usize) -> Result<usize> {
+        Ok(self.gather(&[own])?.iter().sum())
+    }
+
+    /// NaN counts as infinity.
+    pub(crate) fn largest(&self, own: f64) -> Result<f64> {
+        self.gather(&[own]).map(|all| cpu::largest(all.len(), |rank| all[rank]))
+    }
+
+    pub(crate) fn any(&self, is_so: bool) -> Result<bool> {
+        Ok(self.count(is_so.into())? > 0)
+    }
+
+    /// Makes running sums those of all ranks, in one message.
+    pub(crate) fn complete<W: Scalar>(
+        &self,
+        dot: &mut Sum<W>,
+        mut squares: Option<&mut Sum<f64>>,
+    ) -> Result<()> {
+        if self.is_alone() {
+            return Ok(());
+        }
+        let own = squares.as_ref().map_or(Ok(0.0), |squares| squares.read())?;
+        let totals = self.totals(vec![dot.read()?, W::real(own)])?;
+        dot.set(totals[0])?;
+        squares.as_mut().map_or(Ok(()), |squares| squares.set(totals[1].re()))
+    }
+
+    /// The norm of a vector of which each rank has a part.
+    pub(crate) fn norm<T: Scalar>(&self, own: View<T>) -> Result<f64> {
+        let own = vector::norm(own)?;
+        if self.is_alone() { Ok(own) } else { vector::norm(View::from(&self.gather(&[own])?)) }
+    }
+
+    /// Whether all stop now. One rank's wish travels with the next frame, and so counts a step later.
+    pub(crate) fn stops(&self, wants_to: bool) -> bool {
+        let Some(channel) = self.channel() else { return wants_to };
+        let mut state = channel.state();
+        state.wants_to_stop |= wants_to;
+        state.stops
+    }
+
+    pub(crate) fn forget_stop(&self) {
+        if let Some(mut state) = self.channel().map(Channel::state) {
+            (state.wants_to_stop, state.stops) = (false, false);
+        }
+    }
+
+    /// Sends each of some ranks so many of the elements in turn, and receives likewise.
+    pub(crate) fn exchange<E: Element>(
+        &self,
+        (sends, outgoing): (&Partners, View<E>),
+        (receives, incoming): (&Partners, ViewMut<E>),
+        meanwhile: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(channel) = self.channel() else { return meanwhile() };
+        let (mut outgoing, mut incoming) = (outgoing.cast::<u8>(), incoming.cast::<u8>());
+        let sends: Vec<_> =
+            messages::<E>(sends).map(|(rank, bytes)| (rank, outgoing.split_off(bytes))).collect();
+        let mut receives: Vec<_> = messages::<E>(receives)
+            .map(|(rank, bytes)| (rank, incoming.split_off(bytes)))
+            .collect();
+        channel.frames(&[])?;
+        let (mut meanwhile, mut outcome) = (Some(meanwhile), Ok(()));
+        let mut once = || outcome = meanwhile.take().map_or(Ok(()), |work| work());
+        channel.communicator.exchange(&sends, &mut receives, &mut once)?;
+        outcome
+    }
+
+    /// Sends a list to each other rank, and gives the list from each.
+    pub(crate) fn all_to_all<E: Pod>(&self, lists: &[Vec<E>]) -> Result<Vec<Vec<E>>> {
+        let lengths: Vec<_> = lists.iter().map(|list| size_of_val(&list[..])).collect();
+        let all = self.gather(&lengths)?;
+        let expected = all.chunks(lists.len()).map(|of_sender| of_sender[self.rank()]);
+        let mut incoming = cpu::zeros::<E>(expected.clone().sum::<usize>() / size_of::<E>())?;
+        self.exchange::<u8>(
+            (&partners(lengths.into_iter()), cast_slice(&lists.concat()).into()),
+            (&partners(expected.clone()), cast_slice_mut(&mut incoming).into()),
+            || Ok(()),
+        )?;
+        let mut rest = incoming.into_iter();
+        Ok(expected.map(|bytes| rest.by_ref().take(bytes / size_of::<E>()).collect()).collect())
+    }
+}
+
+/// Each message's rank and bytes.
+fn messages<E>(partners: &Partners) -> impl Iterator<Item = (usize, usize)> {
+    partners.iter().flat_map(|&(rank, len)| {
+        cpu::ranges(0..len * size_of::<E>(), LONGEST_MESSAGE).map(move |bytes| (rank, bytes.len()))
+    })
+}
+
+/// The ranks whose message is not empty, with its length.
+pub(crate) fn partners(lengths: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
+    lengths.enumerate().filter(|&(_, len)| len > 0).collect()
+}
+
+impl fmt::Debug for Ranks {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Ranks(rank {} of {})", self.rank(), self.size())
+    }
+}

@@ -1,0 +1,104 @@
+//! What a table's columns mean.
+
+use crate::io::formats::Wanted;
+
+/// More columns than any table has.
+pub(super) const MOST: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// The line's own number, as pandas and R add it.
+    Counter,
+    Row,
+    Column,
+    Value,
+    Imaginary,
+}
+
+fn role_named(name: &str, wanted: Wanted) -> Option<Role> {
+    let name = name.replace(['_', ' ', '-', '.'], "");
+    let endings = ["index", "indices", "idx", "ind", "id", "part", "s"];
+    let stem = endings.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    match (stem, wanted) {
+        ("" | "unnamed:0", _) | ("i" | "row" | "k" | "n", Wanted::Vector) => Some(Role::Counter),
+        ("i" | "r" | "row" | "from" | "source" | "src", Wanted::Matrix) => Some(Role::Row),
+        ("j" | "c" | "col" | "column" | "to" | "target" | "dst", Wanted::Matrix) => {
+            Some(Role::Column)
+        }
+        ("v" | "val" | "value" | "data" | "weight" | "rate" | "re" | "real", _) => {
+            Some(Role::Value)
+        }
+        ("im" | "imag" | "imaginary", _) => Some(Role::Imaginary),
+        _ => None,
+    }
+}
+
+/// What the words of a line before the data stand for. It may be only a title.
+#[derive(Default)]
+pub(super) struct Header(Vec<Option<Role>>);
+
+impl Header {
+    pub fn new(names: &[String], wanted: Wanted) -> Self {
+        let mut header = Self(names.iter().map(|name| role_named(name, wanted)).collect());
+        // A letter says little by itself: `v` in `u,v,w` is no value, and `c` in `a,b,c` no column.
+        if wanted == Wanted::Matrix && !header.names_indices() {
+            let letters = header.0.iter_mut().zip(names).filter(|(_, name)| name.len() == 1);
+            letters.for_each(|(role, _)| *role = None);
+        }
+        header
+    }
+
+    fn names_indices(&self) -> bool {
+        self.0.contains(&Some(Role::Row)) && self.0.contains(&Some(Role::Column))
+    }
+
+    /// The one that counts of two lines. The later may be a remark, or give units.
+    pub fn or_later(self, later: Self) -> Self {
+        let known = |header: &Self| header.0.iter().flatten().count();
+        let is_a_header = later.0.windows(2).any(|pair| Self(pair.into()).names_indices());
+        if is_a_header || known(&later) >= known(&self) { later } else { self }
+    }
+}
+
+pub(super) struct Columns {
+    pub roles: Vec<Role>,
+    /// Whether a header has named them all, which settles what the numbers alone leave open.
+    pub are_named: bool,
+}
+
+impl Columns {
+    pub fn new(header: Header, count: usize, wanted: Wanted) -> Result<Self, String> {
+        let named = match &header.0[..] {
+            names if names.len() == count && count > 1 => header.0,
+            [Some(Role::Column), Some(Role::Row), ..] => {
+                return Err(format!(
+                    "the header puts the column before the row, but has not these {count} fields"
+                ));
+            }
+            _ => vec![None; count.min(MOST)],
+        };
+        let needed = match wanted {
+            Wanted::Matrix => &[Role::Row, Role::Column, Role::Value][..],
+            Wanted::Vector => &[Role::Value],
+        };
+        // Columns of unknown names take what is left, in order.
+        let mut left = needed.iter().copied().filter(|&role| !named.contains(&Some(role)));
+        let roles: Option<Vec<_>> = named.iter().map(|role| role.or_else(|| left.next())).collect();
+        let is_distinct =
+            |roles: &Vec<Role>| (0..roles.len()).all(|k| !roles[..k].contains(&roles[k]));
+        match (roles.filter(is_distinct), left.next(), wanted) {
+            (Some(roles), None, _) => Ok(Self { roles, are_named: !named.contains(&None) }),
+            (.., Wanted::Matrix) if count == 3 => {
+                Err("the line above is no header of row, column and value, nor an entry".into())
+            }
+            (.., Wanted::Matrix) => Err(format!(
+                "expected triplets of row, column and value, but the line has {count} fields. \
+                 Other columns need a header, such as 'index,row,column,real,imag'"
+            )),
+            (.., Wanted::Vector) => Err(format!(
+                "expected one value a line, but this has {count}. Is there a decimal comma? \
+                 Other columns need a header, such as 'index,real,imag'"
+            )),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Files that hold a vector.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::formats::{Body, Opened, Wanted};
+use super::input::Input;
+use super::output::Output;
+use super::{market, npy, table};
+use crate::error::require;
+use crate::group::Ranks;
+use crate::sparse::assemble::{Triplets, require_rows};
+use crate::{Result, Scalar, View, cpu};
+
+/// Reads a vector from any format that [`VectorFile`] takes.
+pub fn read_vector<T: Scalar>(path: impl AsRef<Path>) -> Result<Vec<T>> {
+    VectorFile::open(path)?.read()
+}
+
+/// An open file of one row or column: text, CSV, or any format of a [matrix](super::MatrixFile).
+pub struct VectorFile {
+    opened: Opened,
+    rows: Option<Range<usize>>,
+}
+
+impl VectorFile {
+    /// Opens a file, or for `-` standard input. Of a matrix with a right-hand side, it takes that.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let mut opened = Opened::new(Input::open(path.as_ref())?, Wanted::Vector)?;
+        if let Some(rhs) = opened.rhs.take() {
+            opened.body = Body::Listed(rhs?);
+        }
+        Self::of(opened)
+    }
+
+    pub(super) fn of(opened: Opened) -> Result<Self> {
+        let found = match (&opened.body, opened.shape()) {
+            (Body::Npy(_, header), _)
+                if header.shape().iter().filter(|&&len| len != 1).count() > 1 =>
+            {
+                format!("the array's shape is {:?}", header.shape())
+            }
+            (_, (1, _) | (_, 1)) => return Ok(Self { opened, rows: None }),
+            (_, (rows, columns)) => format!("this is a {rows} x {columns} matrix"),
+        };
+        Err(opened.invalid(format!("expected a vector, but {found}")))
+    }
+
+    /// Whether the values need a complex type.
+    pub fn is_complex(&self) -> bool {
+        self.opened.is_complex()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.opened.shape().0 * self.opened.shape().1
+    }
+
+    /// Keeps only these elements. The whole file is still read and checked.
+    pub fn rows(self, rows: Range<usize>) -> Self {
+        Self { rows: Some(rows), ..self }
+    }
+
+    /// The elements.
+    pub fn read<T: Scalar>(mut self) -> Result<Vec<T>> {
+        let kept = self.rows.take().unwrap_or(0..self.size());
+        require_rows(&kept, self.size())?;
+        self.opened.check_kind::<T>()?;
+        if let Body::Npy(input, header) = &mut self.opened.body {
+            return header.read_part(input, kept);
+        }
+        let (len, is_row) = (kept.len(), self.opened.shape().1 != 1);
+        let Triplets { rows, values, .. } =
+            self.opened.into_triplets::<T>((kept, is_row), &mut |_, _| ())?;
+        let mut vector = cpu::zeros::<T>(len)?;
+        for (&row, &value) in rows.host().iter().zip(values.host()) {
+            vector[row as usize] += value;
+        }
+        Ok(vector)
+    }
+}
+
+/// Writes a `.npy`, `.mtx`, `.txt` or `.csv` file. A `.mtx.gz` file is gzipped.
+pub fn write_vector<'a, T: Scalar>(
+    path: impl AsRef<Path>,
+    x: impl Into<View<'a, T>>,
+) -> Result<()> {
+    write_distributed_vectors(&Ranks::default(), path, &[x.into()])
+}
+
+/// The same for vectors of which each rank has a part. The first rank writes them as they come,
+/// and never holds them whole. Several vectors become the rows of a `.npy` file.
+pub fn write_distributed_vectors<T: Scalar>(
+    ranks: &Ranks,
+    path: impl AsRef<Path>,
+    vectors: &[View<T>],
+) -> Result<()> {
+    let (path, own) = (path.as_ref(), vectors.first().map_or(0, View::len));
+    let fill = |write: &mut dyn FnMut(&[T]) -> Result<()>| {
+        vectors.iter().try_for_each(|&vector| ranks.collect(vector, &mut *write))
+    };
+    ranks.together(|| {
+        require!(
+            vectors.iter().all(|vector| vector.len() == own),
+            "the vectors must be equally long"
+        );
+        ranks.require_alike((vectors.len(), T::NAME), "number and type of vectors")?;
+        let len = ranks.count(own)?;
+        if ranks.rank() > 0 {
+            return fill(&mut |_| Ok(()));
+        }
+        check_vectors_path(path, vectors.len())?;
+        match (Format::named_by(path)?, vectors.len()) {
+            (Format::Npy, 1) => npy::write(path, &[len as u64], fill),
+            (Format::Npy, count) => npy::write(path, &[count as u64, len as u64], fill),
+            (Format::Market, _) => market::write_vector(path, len, fill),
+            (Format::Text, _) => table::write_column(path, fill),
+        }
+    })
+}
+
+/// Fails now if so many vectors could not be written there, so that no long solve is wasted.
+pub fn check_vectors_path(path: &Path, count: usize) -> Result<()> {
+    let fits = Format::named_by(path)? == Format::Npy || count == 1;
+    require!(fits, "{}: several vectors need a file name that ends in .npy", path.display());
+    Output::check(path)
+}
+
+#[derive(PartialEq)]
+enum Format {
+    Npy,
+    Market,
+    Text,
+}
+
+impl Format {
+    fn named_by(path: &Path) -> Result<Self> {
+        let name = path.to_string_lossy().to_lowercase();
+        match name.replace(".mtx.gz", ".mtx").rsplit_once('.').unwrap_or_default().1 {
+            "npy" => Ok(Self::Npy),
+            "mtx" => Ok(Self::Market),
+            "txt" | "csv" => Ok(Self::Text),
+            _ => Err(crate::Error::InvalidInput(format!(
+                "{}: a vector's file name must end in .npy, .mtx, .mtx.gz, .txt or .csv",
+                path.display()
+            ))),
+        }
+    }
+}

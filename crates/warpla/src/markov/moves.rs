@@ -1,0 +1,109 @@
+//! One thread's moves on their way into a chain: checked, summed and packed.
+
+use std::ops::Range;
+
+use super::Kind;
+use super::balance::Share;
+use super::compact::{Batch, Packer};
+use crate::group::Group;
+use crate::{Error, Result};
+
+/// Takes the moves out of one state.
+pub struct Moves {
+    kind: Kind,
+    states: usize,
+    own: Range<usize>,
+    packer: Packer,
+    current: Share,
+    shares: Vec<Share>,
+    fault: Option<String>,
+}
+
+impl Moves {
+    pub(super) fn new(kind: Kind, group: &Group) -> Self {
+        let own = group.own_rows();
+        let (states, packer) = (group.all_rows(own.len()), Packer::new(group));
+        Self {
+            kind,
+            states,
+            own,
+            packer,
+            current: Share::default(),
+            shares: Vec::new(),
+            fault: None,
+        }
+    }
+
+    #[inline(always)]
+    fn source(&self) -> usize {
+        self.own.start + self.current.state as usize
+    }
+
+    /// Adds a move, with its rate or in discrete time its probability.
+    #[inline(always)]
+    pub fn to(&mut self, target: usize, rate: f64) {
+        if target < self.states && target != self.source() && rate > 0.0 && rate.is_finite() {
+            self.current.leaving.add(rate);
+            self.packer.push(target as u32, self.current.state, rate);
+        } else {
+            self.unusual(target as i128, rate);
+        }
+    }
+
+    fn unusual(&mut self, target: i128, rate: f64) {
+        let (source, last) = (self.source(), self.states - 1);
+        let (is_loop, is_continuous) = (target == source as i128, self.kind == Kind::Ctmc);
+        let fault = if !(0..=last as i128).contains(&target) {
+            format!("state {source} has a move to {target}, but the states run from 0 to {last}")
+        } else if !rate.is_finite() || (rate < 0.0 && !(is_loop && is_continuous)) {
+            let what = if is_continuous { "rate" } else { "probability" };
+            let wrong = if rate < 0.0 { "negative" } else { "not finite" };
+            let advice = if is_loop && rate < 0.0 { ". A generator's kind is ctmc" } else { "" };
+            format!("the {what} from state {source} to state {target} is {wrong}: {rate}{advice}")
+        } else {
+            if is_loop && (rate < 0.0 || !is_continuous) {
+                self.current.diagonal += rate;
+            }
+            return;
+        };
+        self.fault.get_or_insert(fault);
+    }
+
+    #[inline(always)]
+    pub(super) fn switch_to(&mut self, source: usize) {
+        let state = (source - self.own.start) as u32;
+        self.shares.push(std::mem::replace(&mut self.current, Share { state, ..Share::default() }));
+    }
+
+    pub(super) fn add_listed(&mut self, source: i128, target: i128, rate: f64) {
+        let Some(own) = usize::try_from(source).ok().filter(|state| self.own.contains(state))
+        else {
+            return self.refuse_source(source);
+        };
+        if own != self.source() {
+            self.switch_to(own);
+        }
+        match usize::try_from(target) {
+            Ok(target) => self.to(target, rate),
+            Err(_) => self.unusual(target, rate),
+        }
+    }
+
+    #[cold]
+    fn refuse_source(&mut self, source: i128) {
+        let (Range { start, end }, last) = (&self.own, self.states - 1);
+        self.fault.get_or_insert(match (0..=last as i128).contains(&source) {
+            true => {
+                format!("a move leaves state {source}, but the rank's states are {start}..{end}")
+            }
+            false => format!("a move leaves state {source}, but they run from 0 to {last}"),
+        });
+    }
+
+    pub(super) fn finish(&mut self) -> Result<(Batch, Vec<Share>)> {
+        self.switch_to(self.own.start);
+        let room = Vec::with_capacity(self.shares.len());
+        let done = (self.packer.finish(), std::mem::replace(&mut self.shares, room));
+        self.fault.take().map_or(Ok(done), |fault| Err(Error::InvalidInput(fault)))
+    }
+}

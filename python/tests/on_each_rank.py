@@ -1,0 +1,115 @@
+"""What test_ranks.py has each rank check. The argument names the function."""
+
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import warpla
+from mpi4py import MPI
+from numpy.testing import assert_allclose
+from warpla import markov
+
+COMM = MPI.COMM_WORLD
+IS_LAST = COMM.rank == COMM.size - 1
+DEVICE = sys.argv[2:][COMM.rank % len(sys.argv[2:])]
+
+
+def own_part(n):
+    """Uneven, and from three ranks on the first is empty."""
+    weights = np.array(
+        [rank * rank // 2 for rank in range(COMM.size + 1)] if COMM.size > 1 else [0, 1]
+    )
+    return slice(*(int(end) for end in (n * weights // weights[-1])[COMM.rank : COMM.rank + 2]))
+
+
+def whole(part):
+    return np.concatenate(COMM.allgather(part))
+
+
+def solves():
+    a = warpla.gallery("convection2d:12", device="cpu").to_scipy()
+    own, x = own_part(144), np.sin(np.arange(144))
+    A, b = warpla.SparseMatrix(a[own], comm=COMM, device=DEVICE), a @ x
+    assert (A.shape, A.nnz, A.local_rows) == (a.shape, a.nnz, range(144)[own])
+    assert (A.to_scipy() != a[own]).nnz == 0
+    assert_allclose(A @ x[own], b[own], atol=1e-14)
+    # One rank's complex part makes the product complex on all.
+    assert (A @ (x[own] * (1j if IS_LAST else 1))).dtype == np.complex128
+
+    built = warpla.ilu(A, overlap=1), warpla.ilut(A), warpla.jacobi(A)
+    for preconditioner in "auto", None, *built:
+        result = warpla.solve(A, b[own], preconditioner=preconditioner)
+        assert np.linalg.norm(b - a @ whole(result.x)) <= 1.001e-8 * np.linalg.norm(b)
+    assert_allclose(warpla.solve(A, 1j * b[own], preconditioner=built[0]).x, 1j * x[own], atol=1e-6)
+
+    exact = warpla.ilu(A, levels=144, overlap=24, precision="full")
+    solver = warpla.Solver(A, preconditioner=exact)
+    solver.update(2 * a[own])
+    result = solver.solve(b[own])
+    assert result.iterations == 1
+    assert_allclose(result.x, x[own] / 2, atol=1e-10)
+    A.update_values(4 * a[own].data)
+    exact.refactor(A)
+    assert_allclose(exact @ b[own], x[own] / 4, atol=1e-10)
+    generated = warpla.gallery("convection2d:12", comm=COMM, device=DEVICE)
+    assert_allclose(whole(generated @ x[generated.local_rows]), b, atol=1e-14)
+
+
+def chains():
+    n, own = 60, own_part(60)
+    q = sp.diags_array([2.0, 1.0], offsets=[-1, 1], shape=(n, n)).tocsr()
+    states = np.arange(n)
+    given = {"kind": "ctmc", "initial": 50, "comm": COMM, "device": DEVICE}
+    given |= {"labels": {"low": states[own] < 5, "ends": {0, n - 1}}, "rewards": {"k": states[own]}}
+    generator = q.toarray() - np.diag(q.sum(axis=1))
+    later, shares = sp.linalg.expm(20 * generator)[50], 0.5**states / (0.5**states).sum()
+    mine = range(n)[own]
+    for chain in (
+        markov.Chain(q[own], **given),
+        markov.Chain.from_chunks([q[own]], n_states=n, local_states=mine, **given),
+    ):
+        assert (chain.n_states, chain.n_transitions, chain.local_states) == (n, q.nnz, mine)
+        assert list(np.flatnonzero(whole(chain.mask("ends")))) == [0, n - 1]
+        assert_allclose(chain.apply(shares[own]), 0, atol=1e-15)
+        assert_allclose(chain.transient(20).value, later[own], atol=1e-12)
+        assert chain.transient(20, reward="k").value == pytest.approx(later @ states, rel=1e-10)
+    assert chain.steady_state(target="low").value == pytest.approx(shares[:5].sum(), rel=1e-6)
+    assert_allclose(chain.steady_state().value, shares[own], atol=1e-6)
+
+
+def errors():
+    a, own = warpla.gallery("poisson2d:12", device="cpu").to_scipy(), own_part(144)
+    A, b = warpla.SparseMatrix(a[own], comm=COMM, device=DEVICE), np.ones(144)[own]
+    with pytest.raises(warpla.InputTypeError, match="not str"):
+        warpla.SparseMatrix("rows" if IS_LAST else a[own], comm=COMM)
+    with pytest.raises(warpla.InputError, match="b "):
+        warpla.solve(A, b[IS_LAST:])
+    with pytest.raises(warpla.InputError, match="levels"):
+        warpla.ilu(A, levels=-IS_LAST)
+    with pytest.raises(warpla.DeviceError):
+        warpla.gallery("poisson2d:12", comm=COMM, device="cuda:99" if IS_LAST else "cpu")
+    singular = a.copy()
+    singular[143, 143] = 0
+    with pytest.raises(warpla.ZeroPivotError) as caught:
+        warpla.jacobi(warpla.SparseMatrix(singular[own], comm=COMM, device=DEVICE))
+    assert caught.value.row == 143
+    with pytest.raises(ZeroDivisionError):
+        warpla.solve(A, b, callback=lambda *_: 0 / (not IS_LAST))
+    with pytest.raises(warpla.ConvergenceError) as caught:
+        warpla.solve(A, b, maxiter=1)
+    assert caught.value.result.x.shape == b.shape
+
+    def chunks():
+        if IS_LAST:
+            raise KeyError("no such chunk")
+        yield from ()
+
+    with pytest.raises(KeyError, match="no such chunk"):
+        markov.Chain.from_chunks(chunks(), n_states=9, kind="ctmc", comm=COMM)
+    with pytest.raises(warpla.OutOfMemoryError):
+        warpla.ilu(A, levels=9, memory_budget=10 if IS_LAST else None)
+    assert warpla.solve(A, b).converged
+
+
+globals()[sys.argv[1]]()
