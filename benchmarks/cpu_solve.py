@@ -61,7 +61,8 @@ def _petsc(prefix: Path) -> dict[str, float]:
             script,
             path,
         ]
-        printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        settings = {"OMP_NUM_THREADS": "1", "OMPI_MCA_btl": "self,vader"}  # shared memory, not TCP
+        printed = subprocess.check_output(command, env=os.environ | settings)
     results = [json.loads(line) for line in printed.splitlines()]
     require(all(result["residual"] <= 2e-8 for result in results), f"PETSc: {results}")
     return {f"PETSc CG, {result['name']}": result["ms"] for result in results}

@@ -62,11 +62,13 @@ def _as_textbook_takes_it(name: str, f: Any) -> Any:
     return pairs
 
 
-def _cpu_times(name: str, threads: int | None) -> list[float]:
+def _cpu_times(name: str, threads: int | None) -> list[str]:
     """In a process of its own, because the number of threads is fixed at the start."""
     environment = {"WARPLA_NUM_THREADS": str(threads)} if threads else {}
     with patch.dict(os.environ, environment), multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.map(partial(own_ms, name), VARIABLES)
+        # One core would take minutes over the largest.
+        times = pool.map(partial(own_ms, name), VARIABLES[:-1] if threads else VARIABLES)
+    return [f"{ms:.{2 if ms < 10 else 0}f}" for ms in times] + [""] * (len(VARIABLES) - len(times))
 
 
 def _one_function(name: str) -> None:
@@ -92,13 +94,7 @@ def _one_function(name: str) -> None:
             fft = f"{synchronized_ms(partial(torch.fft.fftn, cube), calls):.3f}"
             del cube
             torch.cuda.empty_cache()
-        row(
-            variables,
-            f"{textbook_ms:.3f}",
-            *cells,
-            fft,
-            *(f"{ms:.{2 if ms < 10 else 0}f}" for ms in cpu_ms),
-        )
+        row(variables, f"{textbook_ms:.3f}", *cells, fft, *cpu_ms)
 
 
 _vilenkin = partial(spectral.vilenkin_chrestenson, radix=4)

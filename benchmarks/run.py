@@ -7,6 +7,7 @@ docs/benchmarks.md lists the names and what each needs. The GPU ones are skipped
 
 import importlib
 import importlib.util
+import subprocess
 import sys
 
 import warpla
@@ -21,26 +22,38 @@ BENCHMARKS = [
     "gpu_markov",
     "gpu_huge_chains",
     "gpu_transforms",
+    "gpu_ranks",
     "cpu_solve",
     "cpu_spmv",
     "cpu_batched",
     "cpu_markov",
     "cpu_transforms",
+    "cpu_ranks",
     "reading",
+    "scaling",
+    "start_up",
 ]
+
+
+def run(name: str) -> None:
+    devices = warpla.devices()
+    print(f"\n## {name}\n\n" + "; ".join(f"{d.device}: {d.name}" for d in devices), flush=True)
+    if name.startswith("gpu") and (len(devices) == 1 or not importlib.util.find_spec("cupy")):
+        print("\nSkipped: it needs a usable GPU and CuPy.")
+    else:
+        importlib.import_module(name).run()
 
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(BENCHMARKS):
         raise SystemExit(f"unknown benchmark {min(unknown)}: choose from {', '.join(BENCHMARKS)}")
-    devices = warpla.devices()
-    print("; ".join(f"{device.device}: {device.name}" for device in devices))
-    has_gpu = len(devices) > 1 and importlib.util.find_spec("cupy") is not None
-    for name in names or BENCHMARKS:
-        if name.startswith("gpu") and not has_gpu:
-            print(f"\nSkipped {name}: it needs a usable GPU and CuPy.")
-        else:
-            importlib.import_module(name).run()
+    if len(names) == 1:
+        run(*names)
+        return
+    # A process for each, so that none inherits another's memory pools, threads or failure.
+    failed = [n for n in names or BENCHMARKS if subprocess.call([sys.executable, __file__, n])]
+    if failed:
+        raise SystemExit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
