@@ -260,9 +260,11 @@ fn what_petsc_solves_quickly_with_ilu_is_solved_on_ranks() {
     assert!(!quick.is_empty());
     for cells in quick {
         fn on_every_cut<T: Scalar>(a: SparseMatrix<T>) {
-            cuts(a.shape().0)
-                .iter()
-                .for_each(|ends| _ = solve(&a, ends, &[Device::CPU], &SolveOptions::new()));
+            for ends in cuts(a.shape().0) {
+                for options in [SolveOptions::new(), with_ilu(Method::Auto, IluOptions::new())] {
+                    solve(&a, &ends, &[Device::CPU], &options);
+                }
+            }
         }
         println!("{}", cells[0]);
         match warpla::io::MatrixFile::open(folder.join(format!("{}.mtx.gz", cells[0]))).unwrap() {
