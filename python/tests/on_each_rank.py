@@ -52,6 +52,11 @@ def solves():
     A.update_values(4 * a[own].data)
     exact.refactor(A)
     assert_allclose(exact @ b[own], x[own] / 4, atol=1e-10)
+    # The ranks' parts differ in scale, and must not be rescaled apart on their way to another type.
+    rising = x * 1.05 ** np.arange(144)
+    narrow = warpla.SparseMatrix(4 * a[own].astype("f"), comm=COMM, device=DEVICE)
+    for inverse in exact, warpla.ilu(narrow, levels=144, overlap=24):
+        assert_allclose(inverse @ (4j * a @ rising)[own], 1j * rising[own], atol=1e-2)
     generated = warpla.gallery("convection2d:12", comm=COMM, device=DEVICE)
     assert_allclose(whole(generated @ x[generated.local_rows]), b, atol=1e-14)
 
@@ -72,6 +77,7 @@ def chains():
         assert (chain.n_states, chain.n_transitions, chain.local_states) == (n, q.nnz, mine)
         assert list(np.flatnonzero(whole(chain.mask("ends")))) == [0, n - 1]
         assert_allclose(chain.apply(shares[own]), 0, atol=1e-15)
+        assert_allclose(chain.apply(1j * shares[own]), 0, atol=1e-15)
         assert_allclose(chain.transient(20).value, later[own], atol=1e-12)
         assert chain.transient(20, reward="k").value == pytest.approx(later @ states, rel=1e-10)
     assert chain.steady_state(target="low").value == pytest.approx(shares[:5].sum(), rel=1e-6)

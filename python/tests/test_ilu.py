@@ -274,3 +274,12 @@ def test_the_smallest_matrices(device, ordering, rows):
             assert_allclose(
                 make(a, ordering=ordering, device=device, **cut) @ np.ones(rows), [0.5] * rows
             )
+
+
+@pytest.mark.parametrize("own", ["float32", "complex64"])
+@pytest.mark.parametrize("scale", [1e-310, 1, 1e300])
+def test_a_wider_vector_keeps_its_range_and_its_nan_to_itself(device, own, scale):
+    m = warpla.jacobi(sp.diags_array([1.0, 2, 4]).astype(own), device=device)
+    image = m @ (scale * np.array([np.nan, 2 + 4j, 4j]))
+    assert np.isnan(image[0])
+    assert_allclose(image[1:], scale * np.array([1 + 2j, 1j]), rtol=1e-6)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpla import _core
-from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap_vectors
+from warpla._arrays import Array, DType, scalar_type, wrap_vectors
 from warpla._errors import InputTypeError
 
 Apply = Callable[[_core.Tensor, _core.Tensor], None]
@@ -106,25 +106,3 @@ class Linear:
 
     def __matmul__(self, x: Any) -> Any:
         return self.matvec(x)
-
-
-def widened(apply: Apply, own: DType, wider: DType) -> Apply:
-    """A square operator of one type, for vectors of another. It goes through the host."""
-
-    def apply_to_part(part: np.ndarray[Any, Any]) -> Any:
-        # Scaled, so that a narrower type's range is no limit.
-        scale = float(np.abs(part).max(initial=0)) or 1.0
-        image = np.empty(part.shape, own)
-        apply(host_tensor((part / scale).astype(own)), host_tensor(image))
-        return np.multiply(image, scale, dtype=np.promote_types(own, wider))
-
-    def apply_widened(x: _core.Tensor, y: _core.Tensor) -> None:
-        given = np.empty(x.shape, wider)
-        host_tensor(given).copy_from(x)
-        if given.dtype.kind == own.kind:
-            image = apply_to_part(given)
-        else:
-            image = apply_to_part(given.real) + 1j * apply_to_part(given.imag)
-        y.copy_from(host_tensor(image.astype(wider)))
-
-    return apply_widened

@@ -9,9 +9,10 @@ import numpy as np
 from warpla import _checks, _core
 from warpla._arrays import DType, scalar_type, wrap_vectors
 from warpla._errors import InputError
-from warpla._linear import Apply, Linear, product, widened
+from warpla._linear import Apply, Linear, product
 from warpla._matrix import native_matrix, new_values, ranks_in
 from warpla._ranks import collective, together, widest
+from warpla._widening import widened
 
 
 class Preconditioner(Linear):
@@ -58,7 +59,7 @@ class Preconditioner(Linear):
 
     def _applier(self, dtype: DType) -> Apply:
         apply = self._native.apply
-        return apply if dtype == self.dtype else widened(apply, self.dtype, dtype)
+        return apply if dtype == self.dtype else widened(apply, self.dtype, dtype, self._ranks)
 
     def __repr__(self) -> str:
         rows, columns = self.shape

@@ -12,7 +12,7 @@ from warpla import _checks, _core
 from warpla._arrays import Array, DType, scalar_type, wrap_vectors
 from warpla._errors import ConvergenceError, InputError, InputTypeError
 from warpla._formats import has_entries
-from warpla._linear import Destination, copy_of, widened
+from warpla._linear import Destination, copy_of
 from warpla._matrix import SparseMatrix, native_matrix, new_values, ranks_in
 from warpla._operators import UserOperator
 from warpla._preconditioners import Preconditioner
@@ -181,5 +181,5 @@ class Setups:
         self._taken = given._native
         if given.dtype == dtype:
             return given._native
-        apply, rows = widened(given._native.apply, given.dtype, dtype), len(given._local_rows)
-        return _core.Callable(apply, (rows, rows), device)
+        rows = len(given._local_rows)
+        return _core.Callable(given._applier(dtype), (rows, rows), device)

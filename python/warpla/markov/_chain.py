@@ -10,10 +10,11 @@ import numpy as np
 from warpla import _checks, _core
 from warpla._arrays import Array, DType, host_tensor, scalar_type, wrap, wrap_vectors
 from warpla._errors import InputError, InputTypeError
-from warpla._linear import Apply, product, widened
+from warpla._linear import Apply, product
 from warpla._matrix import SparseMatrix, ranks_in
 from warpla._ranks import Ranks, collective, ranks_of, together, widest
 from warpla._shortcut import shortcut_for
+from warpla._widening import widened
 from warpla.markov import _inputs
 from warpla.markov._answer import Answer, answer_of
 
@@ -199,7 +200,7 @@ class Chain:
     def _any_product(self, x: Any, out: Any) -> Any:
         def applier(dtype: DType) -> Apply:
             apply = self._native.apply
-            return apply if dtype == _DOUBLE else widened(apply, _DOUBLE, dtype)
+            return apply if dtype == _DOUBLE else widened(apply, _DOUBLE, dtype, self._ranks)
 
         vector = wrap_vectors(x, "x", len(self._own))
         dtype = widest(self._ranks, np.promote_types(_DOUBLE, scalar_type(vector.dtype, "x")))
