@@ -2,11 +2,14 @@
 
 use crate::Complex64;
 
-/// What a spreadsheet leaves in a cell is no comment.
-const CELL_ERRORS: [&str; 7] = ["#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
-
+/// What a spreadsheet leaves in a cell is no comment or title, in any of its languages.
 pub(super) fn starts_with_cell_error(text: &[u8]) -> bool {
-    CELL_ERRORS.iter().any(|error| text.starts_with(error.as_bytes()))
+    let Some(rest) = text.strip_prefix(b"#") else { return text.starts_with(b"Err:") };
+    let is_in_name = |byte: &&u8| matches!(byte, b'A'..=b'Z' | b'/' | b'0' | 0x80..);
+    match rest.split_at(rest.iter().take_while(is_in_name).count()) {
+        (b"N/A" | b"N/D" | b"NV", _) => true,
+        (name, after) => !name.is_empty() && matches!(after, [b'!' | b'?', ..]),
+    }
 }
 
 /// A piece of a file, safe to print.

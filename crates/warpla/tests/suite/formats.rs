@@ -116,11 +116,20 @@ fn triplets_as_programs_write_them() {
         }),
         written("\tfrom\tto\trate", |k, i, j, value| format!("{k}\t{i}\t{j}\t{value}")),
         written("u,v,w", |_, i, j, value| format!("{i},{j},{value}")),
+        written("a,b,color", |_, i, j, value| format!("{i},{j},{value}")),
         written("a b c", |_, i, j, value| format!("{i} {j} {value}")),
     ] {
         assert_eq!(matrix(&text).unwrap(), ENTRIES, "{text}");
     }
-    for header in ["col,row,x", "# j i v", "col,row,value\n# in volts"] {
+    for header in [
+        "col,row,x",
+        "# j i v",
+        "col,row,value\n# in volts",
+        "col_num,row_num,value",
+        "Column #,Row #,x",
+        "icol,irow,a",
+        "to_state,from_state,rate",
+    ] {
         assert_eq!(matrix(format!("{header}\n2,1,7")).unwrap(), [(0, 1, 7.)], "{header}");
     }
     for text in ["1 1 2\n1 2 (3-4j)", "i,j,re,im\n1,1,2,0\n1,2,3,-4"] {
@@ -142,6 +151,10 @@ fn triplets_that_could_be_misread_are_refused() {
         ("1,-1,2\n", &["index", "'-1'"]),
         ("4 1 0\n1 4 1\n0 1 4\n", &["dense"]),
         ("2 2 2\n1 1 5\n2 2 5\n", &["line of sizes"]),
+        ("3 3 5\n1 1 4\n2 1 1\n2 2 4\n3 3 1\n", &["line of sizes"]),
+        ("# columns: col row value\n2 1 5\n", &["column before the row"]),
+        ("data from simulation\n1 2 5\n", &["may be a title"]),
+        ("# column major order\n1 2 5\n", &["may be a title"]),
         ("% rows cols nnz\n2 2 2\n1 1 5\n2 2 5\n", &["line of sizes"]),
         (",0,1,2\n0,4,1,0\n1,1,4,1\n2,0,1,4\n", &["dense"]),
         ("# col row value (from 1)\n2 1 5\n", &["column before the row"]),
@@ -173,6 +186,11 @@ fn vectors_as_text() {
         ("b\n$1.5\n2\n", "'$1.5'"),
         ("b\nabout 1.5\n2\n", "may be a value"),
         ("1\n#N/A\n2\n", "'#N/A'"),
+        ("1\n#WERT!\n2\n", "'#WERT!'"),
+        ("Err:502\n2\n", "'Err:502'"),
+        ("<NA>\n2\n", "'<NA>'"),
+        ("*******\n2\n", "may be a value"),
+        (",a,b,c\n0,1.5,2.5,3.5\n", "one value a line"),
         ("1\n\"\"\n2\n", "missing"),
         ("index,b\n0,1\n2,1\n", "count the lines"),
     ] {

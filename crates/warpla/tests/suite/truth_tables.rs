@@ -47,6 +47,8 @@ fn lists_keep_their_numbers() {
     assert_eq!(values("1001 1250", options), [1001., 1250.]);
     assert_eq!(values("1001 0110", options).len(), 8);
     assert!(read("1001 1110", options).unwrap_err().to_string().contains("digits or list"));
+    assert!(read("1e16 2e10", options).unwrap_err().to_string().contains("hex or list"));
+    assert_eq!(values("1e16 2e10", options.format(FunctionFormat::List)), [1e16, 2e10]);
     assert_eq!(values("0b00, 0b11", options), [0., 3.]);
     assert_eq!(values("c 5 6 1", options), [12., 5., 6., 1.]);
     assert_eq!(values("{0x63, 0x7c};", options), [99., 124.]);
@@ -98,6 +100,11 @@ fn a_bad_text_is_refused_with_its_line() {
         ("0,1\n1,,0\n", "line 2: a value is missing"),
         ("0,5;1,5", "a decimal point must be"),
         ("0,5\n1,5", "decimal commas"),
+        ("1,5\n2,5\n3\n4\n5\n6", "decimal commas"),
+        ("0 1 2 3 4 5 6 7 8 9 A B C D E F\nC 5 6 B 9 0 A D 3 E F 8 4 7 1 2", "table with inputs"),
+        ("0,1,2,3\n0,1,1,0", "table with inputs"),
+        ("00 01 10 11\n11 00 01 10", "table with inputs"),
+        ("000 001 011 110 111 100 101 010", "binary-list"),
         ("00 0\n01 1\n10 1\n11 0", "table with inputs"),
         ("0,0,1,1\n0,1,0,1\n1,0,0,0\n1,1,1,0", "table with inputs"),
         ("a,b,f\n0,1,1\n", "line 1: expected a number"),

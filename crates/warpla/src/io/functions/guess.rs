@@ -7,13 +7,24 @@ use super::{Content, FunctionFormat, FunctionOptions};
 const SHORTEST_GROUP: usize = 4;
 const LONGEST_NUMBER: usize = 19;
 
-/// Whether the lines are the rows of a table: of two columns, or with first columns that count.
-fn has_input_columns<'a>(lines: impl Iterator<Item = Line<'a>> + Clone) -> bool {
-    let mut widths = lines.clone().map(|(_, line)| words(line).count());
-    let (width, rows) = (widths.next().unwrap_or(0), lines.clone().count());
-    if rows < 2 || width < 2 || widths.any(|other| other != width) {
+/// Whether the lines are a table: of at most two columns, or with a row or columns that count.
+fn has_inputs<'a>(lines: impl Iterator<Item = Line<'a>> + Clone) -> bool {
+    let mut widths = lines.clone().map(|(_, line)| words(line).count()).filter(|&width| width > 0);
+    let (width, rows) = (widths.clone().max().unwrap_or(0), widths.clone().count());
+    if rows < 2 || width < 2 {
         return false;
     }
+    // A spreadsheet gives a decimal comma only to the numbers that need one.
+    if width == 2 {
+        return true;
+    }
+    if widths.any(|other| other != width) {
+        return false;
+    }
+    let heading_counts = |base| {
+        let heading = lines.clone().flat_map(|(_, line)| words(line)).take(width);
+        (0..).zip(heading).all(|(x, word)| u64::from_str_radix(without_0x(word), base) == Ok(x))
+    };
     let counts = |radix: usize, columns: u32| {
         lines.clone().enumerate().all(|(row, (_, line))| {
             let digits = (0..columns).rev().map(|place| (row / radix.pow(place) % radix) as f64);
@@ -21,7 +32,7 @@ fn has_input_columns<'a>(lines: impl Iterator<Item = Line<'a>> + Clone) -> bool 
         })
     };
     let mut shapes = (2..=8).chain([rows]).map(|radix| (radix, rows.ilog(radix)));
-    width == 2
+    rows == 2 && [2, 10, 16].into_iter().any(heading_counts)
         || rows >= 4
             && shapes.any(|(radix, columns)| {
                 radix.pow(columns) == rows && (columns as usize) < width && counts(radix, columns)
@@ -42,6 +53,11 @@ fn of_string<'a>(
     let is_plain = !all.clone().skip(1).any(has_0x);
     Ok(match content {
         Content::SBox { .. } => (is_alone && is_hex).then_some(FunctionFormat::Digits),
+        Content::Numbers { .. }
+            if !is_alone && !is_digits && is_hex && all.clone().all(|w| number(w).is_some()) =>
+        {
+            return Err("these could be hexadecimal, or numbers: name the format, hex or list");
+        }
         _ if is_hex && !is_digits => (is_alone || is_plain).then_some(FunctionFormat::Hex),
         _ if !is_digits => None,
         Content::Numbers { .. }
@@ -91,7 +107,7 @@ pub(super) fn format<'a>(
         return Ok(format);
     }
 
-    if !options.is_batch && has_input_columns(lines.clone()) {
+    if !options.is_batch && has_inputs(lines.clone()) {
         return Err(
             "this looks like a table with inputs, or like decimal commas: keep only the values, \
              or else name the format, list",
@@ -109,11 +125,15 @@ pub(super) fn format<'a>(
         && of_lines.flatten().all(is_decimal);
     let is_hex =
         all.clone().all(|word| has_only(without_0x(word), 16)) && !all.clone().all(is_decimal);
+    let is_binary = all.clone().all(|word| word.len() == first && has_only(word, 2));
     Ok(match options.content {
-        Content::SBox { output_bits: Some(bits) }
-            if all.clone().all(|word| word.len() == bits as usize && has_only(word, 2)) =>
-        {
+        Content::SBox { output_bits: Some(bits) } if is_binary && first == bits as usize => {
             FunctionFormat::BinaryList
+        }
+        _ if is_binary && first > 1 && all.clone().any(|word| word.starts_with('0')) => {
+            return Err(
+                "these could be binary numbers, or groups of digits: name the format, binary-list or digits",
+            );
         }
         _ if is_hex && !has_heading && !has_0b => FunctionFormat::HexList,
         _ => FunctionFormat::List,

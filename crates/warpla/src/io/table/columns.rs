@@ -33,6 +33,16 @@ fn role_named(name: &str, wanted: Wanted) -> Option<Role> {
     }
 }
 
+/// For names such as `col_num`, `irow` or `to_state`.
+fn index_hinted(name: &str) -> Option<Role> {
+    let hints = [
+        (Role::Row, ["row", "from", "source", "src"]),
+        (Role::Column, ["col", "to", "target", "dest"]),
+    ];
+    let is_in_name = |hint: &&str| name.starts_with(hint) || name.ends_with(hint);
+    hints.iter().find(|(_, words)| words.iter().any(is_in_name)).map(|&(role, _)| role)
+}
+
 /// What the words of a line before the data stand for. It may be only a title.
 #[derive(Default)]
 pub(super) struct Header(Vec<Option<Role>>);
@@ -40,12 +50,23 @@ pub(super) struct Header(Vec<Option<Role>>);
 impl Header {
     pub fn new(names: &[String], wanted: Wanted) -> Self {
         let mut header = Self(names.iter().map(|name| role_named(name, wanted)).collect());
-        // A letter says little by itself: `v` in `u,v,w` is no value, and `c` in `a,b,c` no column.
-        if wanted == Wanted::Matrix && !header.names_indices() {
-            let letters = header.0.iter_mut().zip(names).filter(|(_, name)| name.len() == 1);
-            letters.for_each(|(role, _)| *role = None);
+        if wanted == Wanted::Vector || header.names_indices() {
+            return header;
         }
+        let guessed = header.0.iter().zip(names).map(|(role, name)| role.or(index_hinted(name)));
+        let guessed = Self(guessed.collect());
+        if guessed.names_indices() {
+            return guessed;
+        }
+        // A letter says little by itself: `v` in `u,v,w` is no value, and `c` in `a,b,c` no column.
+        let letters = header.0.iter_mut().zip(names).filter(|(_, name)| name.len() == 1);
+        letters.for_each(|(role, _)| *role = None);
         header
+    }
+
+    /// Whether it heads several columns, of which the first counts the lines.
+    pub fn has_counter(&self) -> bool {
+        matches!(self.0[..], [Some(Role::Counter), _, ..])
     }
 
     fn names_indices(&self) -> bool {
@@ -68,9 +89,10 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn new(header: Header, count: usize, wanted: Wanted) -> Result<Self, String> {
+        let is_sure = wanted == Wanted::Vector || header.names_indices();
         let named = match &header.0[..] {
             names if names.len() == count && count > 1 => header.0,
-            [Some(Role::Column), Some(Role::Row), ..] => {
+            names if names.windows(2).any(|pair| pair == [Some(Role::Column), Some(Role::Row)]) => {
                 return Err(format!(
                     "the header puts the column before the row, but has not these {count} fields"
                 ));
@@ -86,7 +108,15 @@ impl Columns {
         let roles: Option<Vec<_>> = named.iter().map(|role| role.or_else(|| left.next())).collect();
         let is_distinct =
             |roles: &Vec<Role>| (0..roles.len()).all(|k| !roles[..k].contains(&roles[k]));
+        let is_reordered =
+            |roles: &[Role]| !roles.iter().filter(|role| needed.contains(role)).eq(needed);
         match (roles.filter(is_distinct), left.next(), wanted) {
+            // As a title such as "data from simulation" would have it.
+            (Some(roles), None, _) if !is_sure && is_reordered(&roles) => {
+                Err("a line above may be a title, or a header that reorders the columns: \
+                     add a header such as 'row,column,value'"
+                    .into())
+            }
             (Some(roles), None, _) => Ok(Self { roles, are_named: !named.contains(&None) }),
             (.., Wanted::Matrix) if count == 3 => {
                 Err("the line above is no header of row, column and value, nor an entry".into())

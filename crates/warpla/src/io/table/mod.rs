@@ -22,8 +22,9 @@ pub(super) fn read(input: Input, wanted: Wanted) -> Result<System> {
     let header = rows::skip_titles(&mut lines, wanted)?;
     let (separator, first_line) = (Separator::of(lines.text()), lines.number());
     let count = separator.fields(lines.text()).count();
+    let may_be_one_row = wanted == Wanted::Vector && !header.has_counter();
     let columns = match Columns::new(header, count, wanted) {
-        Err(why) if wanted == Wanted::Vector => return read_one_row(lines, separator, why),
+        Err(why) if may_be_one_row => return read_one_row(lines, separator, why),
         columns => columns.map_err(|why| lines.invalid(why))?,
     };
     let mut listed = read_entries(&mut lines, separator, &columns)?;
@@ -118,11 +119,11 @@ fn read_one_row(mut lines: Lines, separator: Separator, objection: String) -> Re
 fn check_unambiguous(listed: &Listed) -> Result<(), String> {
     let Listed { rows, columns, values, .. } = listed;
     let is_largest = |indices: &[u32]| indices.iter().all(|&index| index <= indices[0]);
-    let other = if values.len() > 1
-        && values.real[0] == (values.len() - 1) as f64
-        && is_largest(rows)
-        && is_largest(columns)
-    {
+    // A count may be of one triangle or of both, or of a file that has since been cut short.
+    let (first, others) = (values.real[0], (values.len() - 1) as f64);
+    let room = (f64::from(rows[0]) * f64::from(columns[0])).max(others);
+    let may_count = others > 0.0 && first.fract() == 0.0 && (others / 2.0..=room).contains(&first);
+    let other = if may_count && is_largest(rows) && is_largest(columns) {
         "a line of sizes, which needs a Matrix Market banner above it"
     } else if (rows[0], columns[0], values.real[0]) == (0, 1, 2.0) {
         "the header that pandas writes"

@@ -60,8 +60,8 @@ fn is_comment(line: &[u8]) -> bool {
 fn is_data(untrimmed: &[u8]) -> bool {
     let mut fields = Separator::of(untrimmed).fields(untrimmed);
     let first = fields.next().unwrap_or_default();
-    let is_missing =
-        [&b"na"[..], b"n/a", b"null", b"none", b"-", b"?"].contains(&&*first.to_ascii_lowercase());
+    let missing = [&b"na"[..], b"<na>", b"n/a", b"null", b"none", b"-", b"?"];
+    let is_missing = missing.contains(&&*first.to_ascii_lowercase());
     // Whatever signs precede it, and in whatever script.
     let starts_as_number = String::from_utf8_lossy(first)
         .chars()
@@ -91,7 +91,9 @@ pub(super) fn skip_titles(lines: &mut Lines, wanted: Wanted) -> Result<Header> {
             header =
                 Some(header.unwrap_or_default().or_later(header_in(lines.untrimmed(), wanted)));
             let last_word = line.rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-            doubtful = (wanted == Wanted::Vector && number(last_word).is_ok()).then(|| {
+            // Fortran prints stars for a number that is too wide.
+            let may_be_value = number(last_word).is_ok() || line.iter().all(|&byte| byte == b'*');
+            doubtful = (wanted == Wanted::Vector && may_be_value).then(|| {
                 let line = text::quote(line);
                 lines.invalid(format!("{line} may be a value. If it is a title, start it with #"))
             });
