@@ -13,7 +13,7 @@ import pytest
 import scipy.io
 import warpla
 from conftest import ROOT
-from test_command import run
+from test_command import report, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -111,3 +111,24 @@ def test_a_module_uses_only_the_groups_above_it():
     assert len(uses) > 50
     upwards = {(user, used) for user, used in uses if level[used] > level[user]}
     assert not upwards | {pair for pair in uses if pair[::-1] in uses}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "devices",
+        "info A.mtx",
+        "solve A.mtx",
+        "spmv A.mtx b.npy -o y.npy",
+        "markov cluster.drn.gz steady",
+        "invert batch.npy -o inverses.npy",
+        "transform reed-muller adder.pla --expression",
+        "analyze f.hex --best-polarity",
+        "analyze sbox.txt",
+        "completions bash",
+    ],
+)
+def test_each_json_key_is_in_the_manual(line, names):
+    rows = re.findall(r"^\| (`.*?) \| (.*)", (ROOT / "docs/commands.md").read_text("utf-8"), re.M)
+    own = " ".join(keys for commands, keys in rows if f"`{line.split()[0]}`" in commands)
+    assert report(*line.split()).keys() <= set(re.findall(r"`(\w+)`", own))

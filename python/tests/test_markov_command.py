@@ -1,5 +1,6 @@
 """`warpla markov`, run as a user would."""
 
+import bz2
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -44,6 +45,22 @@ def test_each_query(arguments, expected):
     assert result["error_is_bound"]
     assert_allclose(result["value"], expected, rtol=1e-9)
     assert "method" in run("markov", "m.tra", *arguments.split()).stdout
+
+
+def test_the_report_names_the_start():
+    Path("UP.TRA").write_text(Path("m.tra").read_text())
+    Path("UP.LAB").write_text('0="init"\n1: 0\n')
+    result = report("markov", "UP.TRA", "time-to", "--target", 0)
+    assert (result["initial"], result["labels"], result["value"]) == (1, ["init"], 0.5)
+    assert report("markov", "UP.TRA", "steady", "--initial", 2)["initial"] == 2
+    assert "no label init" in run("markov", "bare.tra", "steady", "--kind", "dtmc").stdout
+    Path("bare.lab.bz2").write_bytes(bz2.compress(Path("UP.LAB").read_bytes()))
+    assert "bzip2" in report("markov", "bare.tra", "steady", "--kind", "dtmc", status=2)["error"]
+
+
+def test_a_binary_matrix_file_is_refused_with_advice():
+    np.save("q.npy", np.eye(2))
+    assert "Matrix Market" in report("markov", "q.npy", "steady", status=2)["error"]
 
 
 def test_infinity_is_a_string():

@@ -47,6 +47,12 @@ def test_a_batch_goes_from_file_to_file_and_back():
     )
 
 
+def test_an_overflow_is_named_in_json(folder):
+    (folder / "f.txt").write_text("-1.0e308 -1.0e308")
+    result = report("transform", "walsh-hadamard", "f.txt", "--encoding", "value")
+    assert (result["values"], result["output"]) == (["-inf", 0], None)
+
+
 def test_the_report_states_the_convention(folder):
     (folder / "f.hex").write_text("0xE8\n")
     text = run("transform", "walsh-hadamard", "f.hex", "--encoding", "root").stdout
@@ -126,6 +132,7 @@ def test_a_function_and_an_sbox_are_analyzed(folder):
         ("0110", "transform reed-muller f.txt --engine tensor-cores", "apply only to"),
         ("0110", "transform reed-muller f.txt -o s.mtx", ".npy, .txt or .csv"),
         ("0123", "analyze f.txt", "pass --radix"),
+        ("0 1 3 2", "analyze f.txt --lat t.csv --ddt t.csv", "same file"),
     ],
 )
 def test_bad_input_is_named(folder, text, arguments, message):

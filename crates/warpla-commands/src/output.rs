@@ -67,6 +67,11 @@ impl Output {
     }
 }
 
+/// JSON has no numbers for "inf", "-inf" and "nan".
+pub fn float(number: f64) -> Value {
+    if number.is_finite() { number.into() } else { number.to_string().to_lowercase().into() }
+}
+
 /// Such as `1 pivot` or `2,000 pivots`.
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })

@@ -83,7 +83,9 @@ impl Wanted {
                 return Ok(Self::Named(name.into()));
             }
             ("jacobi", Some(size)) if !has_flags => return Ok(Self::BlockJacobi(size)),
-            ("none" | "jacobi", _) => return refuse("these flags belong to ILU"),
+            ("none" | "jacobi", _) => {
+                return refuse("flags such as --levels and --ordering belong to ILU");
+            }
             ("ilu", _) if has_threshold => {
                 return refuse("--fill, --drop-tol and --enhanced belong to ILUT");
             }

@@ -5,7 +5,7 @@ use warpla::markov::{Answer, Chain};
 use warpla::{Array, Result};
 
 use super::flags::{Flags, Question};
-use crate::output::{Output, bytes, count, counted};
+use crate::output::{Output, bytes, count, counted, float};
 use crate::ranks::add_devices;
 
 /// The most probabilities that go into the JSON object, and that are searched for the likeliest.
@@ -40,6 +40,8 @@ pub fn of_chain(flags: &Flags, chain: &Chain) -> Result<Output> {
         "kind": chain.kind().to_string(),
         "states": chain.states(),
         "transitions": chain.transitions(),
+        "labels": chain.labels(),
+        "rewards": chain.rewards(),
         "nbytes": all_bytes,
         "device": chain.device().to_string(),
         "query": flags.query_name(),
@@ -48,9 +50,24 @@ pub fn of_chain(flags: &Flags, chain: &Chain) -> Result<Output> {
     let sizes = [counted(chain.states(), "state"), counted(chain.transitions(), "transition")];
     let (model, size) = (flags.model.display(), bytes(all_bytes as u64));
     output.line("model", format!("{model}: {}, {}, {size}", chain.kind(), sizes.join(", ")));
+    add_start(&mut output, flags, chain)?;
     add_devices(&mut output, chain.ranks(), chain.device())?;
     output.line("query", meaning(flags));
     Ok(output)
+}
+
+fn add_start(output: &mut Output, flags: &Flags, chain: &Chain) -> Result<()> {
+    let (state, reason) = match flags.initial {
+        Some(state) => (state, ""),
+        None if chain.labels().contains(&"init") => {
+            let everywhere = chain.ranks().gather(&[chain.states_where("init")?.iter().sum()])?;
+            (everywhere.iter().sum::<usize>(), ", labelled init")
+        }
+        None => (0, ", as no label init was found. --initial chooses another"),
+    };
+    output.json["initial"] = state.into();
+    output.line("start", format!("state {state}{reason}"));
+    Ok(())
 }
 
 /// Adds each answer's JSON value and text, and what they share.
@@ -86,9 +103,7 @@ fn number(value: f64) -> String {
 }
 
 pub fn add_values(output: &mut Output, flags: &Flags, answers: &[Answer]) {
-    let shown = answers.iter().map(|&Answer { value, .. }| {
-        (if value.is_finite() { value.into() } else { "inf".into() }, number(value))
-    });
+    let shown = answers.iter().map(|&Answer { value, .. }| (float(value), number(value)));
     add(output, flags, answers, shown.collect());
 }
 

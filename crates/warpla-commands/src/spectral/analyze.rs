@@ -76,19 +76,6 @@ fn show(output: &mut Output, key: &str, value: &Value) {
     output.line(&key.replace('_', " "), text);
 }
 
-fn write(
-    output: &mut Output,
-    key: &str,
-    path: &PathBuf,
-    table: &Table,
-    shape: &[usize],
-) -> Result<()> {
-    write_table(path, table, shape)?;
-    output.json[key] = path.to_string_lossy().into();
-    output.line(key, path.display());
-    Ok(())
-}
-
 /// The values as they are, if they are all integers.
 fn integers(table: &Table) -> Option<Vec<i64>> {
     match table.value_type() {
@@ -124,6 +111,9 @@ fn are_balanced(table: &Table, radix: usize) -> Vec<bool> {
 pub fn run(flags: &Flags, choice: DeviceChoice) -> Result<Output> {
     for path in [&flags.autocorrelation, &flags.lat, &flags.ddt].into_iter().flatten() {
         check_table_path(path)?;
+    }
+    if flags.lat.is_some() && flags.lat == flags.ddt {
+        return refuse("--lat and --ddt name the same file");
     }
     let is_sbox = flags.output_bits.is_some() || flags.lat.is_some() || flags.ddt.is_some();
     let file = flags.input.read(match flags.radix {
@@ -190,11 +180,13 @@ fn of_sbox(flags: &Flags, file: &FunctionFile, most: i64, choice: DeviceChoice) 
         output.line(&key.replace('_', " "), answer);
     }
     if let Some(path) = &flags.lat {
-        write(&mut output, "lat", path, &sbox.lat()?, &[len, 1 << bits])?;
+        write_table(path, &sbox.lat()?, &[len, 1 << bits])?;
     }
     if let Some(path) = &flags.ddt {
-        write(&mut output, "ddt", path, &sbox.ddt()?, &[len, 1 << bits])?;
+        write_table(path, &sbox.ddt()?, &[len, 1 << bits])?;
     }
+    output.file("lat", flags.lat.as_ref());
+    output.file("ddt", flags.ddt.as_ref());
     Ok(output)
 }
 
@@ -249,7 +241,8 @@ fn of_functions(flags: &Flags, file: &FunctionFile, choice: DeviceChoice) -> Res
         output.json[key] = if file.shape.len() == 1 { of_all[0].take() } else { of_all };
     }
     if let Some(path) = &flags.autocorrelation {
-        write(&mut output, "autocorrelation", path, &analysis.autocorrelation()?, &file.shape)?;
+        write_table(path, &analysis.autocorrelation()?, &file.shape)?;
     }
+    output.file("autocorrelation", flags.autocorrelation.as_ref());
     Ok(output)
 }

@@ -12,7 +12,7 @@ use warpla::io::{Content, FunctionFile, FunctionFormat, FunctionOptions, read_fu
 use warpla::spectral::{Table, ValueType};
 use warpla::{Complex, Complex64, Result};
 
-use crate::output::{Output, count, counted};
+use crate::output::{Output, count, counted, float};
 
 /// The most functions that a report for people lists.
 const LISTED: usize = 64;
@@ -74,11 +74,9 @@ fn as_json(table: &Table, shape: &[usize]) -> Result<Value> {
             table.to_vec::<Complex<i64>>()?.iter().map(|z| json!([z.re, z.im])).collect()
         }
         ValueType::Complex32 | ValueType::Complex64 => {
-            table.to_vec::<Complex64>()?.iter().map(|z| json!([z.re, z.im])).collect()
+            table.to_vec::<Complex64>()?.iter().map(|z| json!([z.re, z.im].map(float))).collect()
         }
-        ValueType::F32 | ValueType::F64 => {
-            table.to_vec::<f64>()?.into_iter().map(Value::from).collect()
-        }
+        ValueType::F32 | ValueType::F64 => table.to_vec::<f64>()?.into_iter().map(float).collect(),
         _ => table.to_vec::<i64>()?.into_iter().map(Value::from).collect(),
     };
     for &length in shape.iter().skip(1).rev() {

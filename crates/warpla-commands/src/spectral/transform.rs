@@ -163,8 +163,14 @@ pub fn run(flags: &Flags, choice: DeviceChoice, wants_json: bool) -> Result<Outp
         }
         shape => (Functions::from(&file.table), shape.into()),
     };
+    let may_be_hex = || {
+        let is_binary = |digits: Vec<u8>| digits.iter().all(|&digit| digit < 2);
+        radix == 2
+            && file.format == FunctionFormat::Digits
+            && !file.table.to_vec().is_ok_and(is_binary)
+    };
     let result = transform.apply(functions).map_err(|error| match error {
-        Error::InvalidInput(message) if radix == 2 && file.format == FunctionFormat::Digits => {
+        Error::InvalidInput(message) if may_be_hex() => {
             Error::InvalidInput(format!("{message}. If the file is hexadecimal, pass --format hex"))
         }
         other => other,
@@ -183,6 +189,7 @@ pub fn run(flags: &Flags, choice: DeviceChoice, wants_json: bool) -> Result<Outp
         "dtype": result.value_type().to_string(),
         "device": device.to_string(),
         "engine": engine.to_string(),
+        "output": flags.output.as_ref().map(|path| path.to_string_lossy()),
     }));
     output.line("convention", &transform);
     output.line("device", format!("{device}, {engine}"));
@@ -197,7 +204,6 @@ pub fn run(flags: &Flags, choice: DeviceChoice, wants_json: bool) -> Result<Outp
     match &flags.output {
         Some(path) => {
             write_table(path, &result, &shape)?;
-            output.json["output"] = path.to_string_lossy().into();
             output.line("output", format!("{}, {}", path.display(), result.value_type()));
         }
         None if wants_json => output.json["values"] = as_json(&result, &shape)?,

@@ -53,6 +53,11 @@ fn read(ranks: &Ranks, path: &Path, kind: Option<Kind>) -> Result<Builder> {
     if start.trim_ascii().starts_with(b"%") {
         return market::read(ranks, input, kind);
     }
+    if start.contains(&0) {
+        let message = "this is neither text nor a UMB archive. A chain's matrix can be read only \
+                       as Matrix Market";
+        return Err(input.invalid(None, message));
+    }
     let mut lines = Lines::new(input)?;
     if !lines.advance()? {
         return Err(lines.invalid("the file is empty"));

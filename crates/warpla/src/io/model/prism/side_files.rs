@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::heading::Content;
 use crate::{Error, Result};
 
-const PACKINGS: [&str; 2] = [".gz", ".xz"];
+/// The last two cannot be read, and are found so that an error can say so.
+const PACKINGS: [&str; 4] = [".gz", ".xz", ".bz2", ".zst"];
 /// Other exports of one model, which share its side files.
 const VARIANTS: [&str; 2] = [".exact", ".rows"];
 /// A file with such an ending shows that a model of its name exists.
@@ -29,7 +30,7 @@ pub(super) struct SideFile {
 pub(super) fn find(model: &Path) -> Result<Vec<SideFile>> {
     let file_name = model.file_name().unwrap_or_default().to_string_lossy();
     let (unpacked, packing) = split_ending(&file_name, &PACKINGS);
-    let Some(name) = unpacked.strip_suffix(".tra") else { return Ok(Vec::new()) };
+    let Some(name) = strip_ending(unpacked, ".tra") else { return Ok(Vec::new()) };
     let files = list_folder(model, packing)?;
     let own = belonging_to(name, &files);
     Ok(if own.is_empty() { belonging_to(split_ending(name, &VARIANTS).0, &files) } else { own })
@@ -67,7 +68,7 @@ fn belonging_to(name: &str, files: &BTreeMap<String, PathBuf>) -> Vec<SideFile> 
     let mut found = Vec::new();
     for (file, path) in related() {
         for (ending, content) in SIDE_ENDINGS {
-            if let Some(stem) = file.strip_suffix(ending)
+            if let Some(stem) = strip_ending(file, ending)
                 && let Some(suffix) = Suffix::of(stem, name)
                 && (content != Content::Labels || matches!(suffix, Suffix::None))
                 && !longer_names.iter().any(|other| Suffix::of(stem, other).is_some())
@@ -125,10 +126,16 @@ fn ends_in_digit(name: &str) -> bool {
     name.ends_with(|last: char| last.is_ascii_digit())
 }
 
+/// In any letter case.
+fn strip_ending<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
+    let (stem, own) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+    own.eq_ignore_ascii_case(ending).then_some(stem)
+}
+
 /// The ending is empty if the name has none of these.
 fn split_ending<'a>(name: &'a str, endings: &[&'a str]) -> (&'a str, &'a str) {
     endings
         .iter()
-        .find_map(|&ending| Some((name.strip_suffix(ending)?, ending)))
+        .find_map(|&ending| Some((strip_ending(name, ending)?, ending)))
         .unwrap_or((name, ""))
 }
