@@ -43,6 +43,10 @@ def solves():
         assert np.linalg.norm(b - a @ whole(result.x)) <= 1.001e-8 * np.linalg.norm(b)
     assert_allclose(warpla.solve(A, 1j * b[own], preconditioner=built[0]).x, 1j * x[own], atol=1e-6)
 
+    for solve in warpla.scipy.bicgstab, warpla.scipy.gmres:
+        found, info = solve(A, b[own], M=warpla.scipy.spilu(A), rtol=1e-10)
+        assert_allclose([*found, info], [*x[own], 0], atol=1e-7)
+
     exact = warpla.ilu(A, levels=144, overlap=24, precision="full")
     solver = warpla.Solver(A, preconditioner=exact)
     solver.update(2 * a[own])
@@ -57,6 +61,7 @@ def solves():
     narrow = warpla.SparseMatrix(4 * a[own].astype("f"), comm=COMM, device=DEVICE)
     for inverse in exact, warpla.ilu(narrow, levels=144, overlap=24):
         assert_allclose(inverse @ (4j * a @ rising)[own], 1j * rising[own], atol=1e-2)
+    assert warpla.solve(A, (a @ rising)[own], preconditioner=inverse).iterations <= 2
     generated = warpla.gallery("convection2d:12", comm=COMM, device=DEVICE)
     assert_allclose(whole(generated @ x[generated.local_rows]), b, atol=1e-14)
 
@@ -115,6 +120,12 @@ def errors():
         markov.Chain.from_chunks(chunks(), n_states=9, kind="ctmc", comm=COMM)
     with pytest.raises(warpla.OutOfMemoryError):
         warpla.ilu(A, levels=9, memory_budget=10 if IS_LAST else None)
+    if COMM.size > 1:
+        unlike = warpla.ilu(A), warpla.ilu(A, overlap=1)
+        with pytest.raises(warpla.InputError, match="all ranks"):
+            warpla.solve(A, b, preconditioner=unlike[IS_LAST])
+        with pytest.raises(warpla.InputError, match="all ranks"):
+            unlike[1] @ np.ones((len(b), 1 + IS_LAST))
     assert warpla.solve(A, b).converged
 
 

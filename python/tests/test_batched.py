@@ -98,6 +98,7 @@ def test_any_count(device, shape):
     few = a[:100]
     assert_allclose(batched.det(few, device=device), np.linalg.det(few))
     assert batched.rcond(few, device=device).shape == few.shape[:-2]
+    assert type(batched.det(few, device=device)) is type(np.linalg.det(few))
 
 
 def test_views_and_out(device):

@@ -35,6 +35,16 @@ def test_any_dlpack_array_comes_back_as_its_own_kind(device, system):
         assert_allclose(a @ x, given, atol=1e-7)
 
 
+def test_a_preconditioner_takes_several_vectors_of_any_library(device):
+    m, x = warpla.jacobi(np.diag([2.0, 4]), device=device), np.arange(6.0).reshape(2, 3)
+    given, found = _core.Tensor.zeros(x.shape, "float64", device), np.empty_like(x)
+    given.copy_from(host_tensor(x))
+    host_tensor(found).copy_from(_core.Tensor((m @ Minimal(given)).__dlpack__()))
+    assert_allclose(found, x / [[2], [4]])
+    assert m.matvec(x, out=x) is x
+    assert_allclose(x, found)
+
+
 def test_batches_take_any_dlpack_array(device):
     a, b = (_core.Tensor.zeros(shape, "float64", device) for shape in [(5, 2, 2), (2,)])
     a.copy_from(host_tensor(np.tile([[0.0, 2.0], [4.0, 0.0]], (5, 1, 1))))
@@ -60,6 +70,8 @@ def test_torch_blocks_and_several_vectors(torch_on, system):
     ours, x = warpla.SparseMatrix(tensor), np.stack([b, 1 - b, b * b])
     ours.update_values(2 * tensor.values())
     assert_allclose((ours @ torch.tensor(x, device=where).T).cpu().numpy(), 2 * a @ x.T, atol=1e-12)
+    scaled = warpla.jacobi(a, device=where) @ torch.tensor(x, device=where).T
+    assert_allclose(scaled.cpu().numpy(), (x / a.diagonal()).T)
 
 
 def test_torch_views_types_and_gradients(torch_on, device, system):
@@ -100,6 +112,8 @@ def test_cupy_formats(cupy, system, format):
     assert_allclose(a @ result.x.get(), b, atol=1e-7)
     assert type(warpla.solve(given, b).x) is np.ndarray
     assert type(warpla.solve(given, cupy.asarray(b), device="cpu").x) is cupy.ndarray
+    scaled = warpla.jacobi(given) @ cupy.asarray(np.c_[b, 2 * b])
+    assert_allclose(scaled.get(), np.c_[b, 2 * b] / a.diagonal()[:, None])
 
 
 def check_stream_order(x):

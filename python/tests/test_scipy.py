@@ -102,6 +102,20 @@ def test_spilu_spends_its_fill_where_it_is_needed():
     assert_allclose(a @ warpla.scipy.spilu(a, drop_tol=0).solve(b), b)
 
 
+def test_spilu_factors_an_indefinite_matrix_as_it_is():
+    helmholtz = warpla.gallery("poisson2d:12", device="cpu").to_scipy() - sp.eye_array(144)
+    for a in helmholtz, sp.csc_array([[1.0, 2], [2, 1]]):
+        b = np.ones(a.shape[0])
+        assert_allclose(a @ warpla.scipy.spilu(a, drop_tol=0, fill_factor=50).solve(b), b)
+
+
+def test_lobpcg_takes_our_matrices_and_preconditioners(definite):
+    a, x = definite[0], np.random.default_rng(0).random((81, 2))
+    for m in warpla.ilu(a), warpla.scipy.spilu(a):
+        values, _ = sla.lobpcg(warpla.SparseMatrix(a), x.copy(), M=m, largest=False, maxiter=99)
+        assert_allclose(values, np.linalg.eigvalsh(a.toarray())[:2])
+
+
 @pytest.mark.parametrize("permc_spec", [None, "NATURAL", "COLAMD"])
 def test_spilu_has_superlus_attributes(system, permc_spec):
     random = np.random.default_rng(1)

@@ -116,7 +116,9 @@ def measure(job: str, a: Any, device: str) -> list[Any]:
     results = [matrices.empty(matrices.shape[:-2], kind) for kind in types]
     tensors = [result.tensor_on_own_stream(result.dtype) for result in results]
     _run(job, _placed(matrices, matrices, dtype), matrices, tensors, device)
-    return [result.result() for result in results]
+    arrays = [result.result() for result in results]
+    # As NumPy does, one matrix gives scalars.
+    return [it[()] if type(it) is np.ndarray and not it.ndim else it for it in arrays]
 
 
 def raise_failures(info: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpla import _core
-from warpla._arrays import Array, DType, scalar_type, wrap_vectors
+from warpla._arrays import Array, DType, GpuArray, on_host, scalar_type, wrap_vectors
 from warpla._errors import InputTypeError
 
 Apply = Callable[[_core.Tensor, _core.Tensor], None]
@@ -87,8 +87,21 @@ def product(
     return destination.result
 
 
+def by_columns(apply: Callable[[Any], Any], vectors: Array, out: Any, dtype: DType) -> Any:
+    """A square operator's images of several vectors, from a function that takes one."""
+    destination = Destination(vectors, vectors.shape[0], dtype, out)
+    # Not every library's arrays can be sliced and assigned.
+    given = vectors if isinstance(vectors, GpuArray) else Array(on_host(vectors, dtype))
+    images = given.empty(given.shape, dtype)
+    for column in range(given.count):
+        images.data[:, column] = apply(given.data[:, column])
+    with destination.filling() as target:
+        target.copy_from(images.tensor(dtype))
+    return destination.result
+
+
 class Linear:
-    """What matrices and preconditioners share. SciPy takes any of them as a linear operator."""
+    """What matrices and preconditioners share. SciPy's solvers take them as linear operators."""
 
     # Keeps NumPy from treating `array @ self` as a product with an array of objects.
     __array_ufunc__ = None

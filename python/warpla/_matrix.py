@@ -40,7 +40,7 @@ class SparseMatrix(Linear):
         self, a: Any, *, device: str = "auto", prepare: bool = True, comm: Any = None
     ) -> None:
         ranks = ranks_of(comm) or ranks_in(a)
-        together(ranks, lambda: self._take(a, str(device), prepare, ranks))
+        together(ranks, lambda: self._take(a, str(device), _checks.flag(prepare, "prepare"), ranks))
 
     def _take(self, a: Any, device: str, prepare: bool, ranks: Ranks) -> None:
         if isinstance(a, SparseMatrix):
@@ -121,6 +121,9 @@ class SparseMatrix(Linear):
         from, or else of `to_scipy().data`. It is converted to the matrix's type. Solvers,
         preconditioners and transposes that exist already keep the old values. A plain matrix may
         share `data` from now on.
+
+        SciPy and CuPy sort a matrix in place in many operations, which changes that order. Call its
+        `sum_duplicates()` before you build from it, and before you take its `data`.
         """
         values = wrap(data, "data")
         if values.shape != self._data_shape:
@@ -133,6 +136,7 @@ class SparseMatrix(Linear):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return self._native.shape
 
     @property
@@ -147,6 +151,7 @@ class SparseMatrix(Linear):
 
     @property
     def dtype(self) -> DType:
+        """The NumPy type of its entries."""
         return np.dtype(self._native.dtype)
 
     @property
@@ -287,7 +292,9 @@ def new_values(a: Any, device: str, dtype: DType, ranks: Ranks) -> _core.Matrix:
         raise InputError("the new matrix has a comm, but the old one has none")
     native = native_matrix(a, device, dtype, ranks)
     if native.dtype != dtype:
-        raise InputTypeError(f"the new matrix needs {native.dtype}, but the old one is {dtype}")
+        raise InputTypeError(
+            f"the new matrix is {native.dtype}: convert it to the old one's {dtype}"
+        )
     return native
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from warpla import _checks, _core
 from warpla._arrays import DType, scalar_type, wrap_vectors
 from warpla._errors import InputError
-from warpla._linear import Apply, Linear, product
+from warpla._linear import Apply, Linear, by_columns, product
 from warpla._matrix import native_matrix, new_values, ranks_in
 from warpla._ranks import collective, together, widest
-from warpla._widening import widened
+from warpla._retyping import retyped
 
 
 class Preconditioner(Linear):
@@ -27,10 +27,12 @@ class Preconditioner(Linear):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return self._shape
 
     @property
     def dtype(self) -> DType:
+        """The NumPy type of its entries."""
         return self._dtype
 
     @property
@@ -40,10 +42,17 @@ class Preconditioner(Linear):
 
     @collective
     def matvec(self, x: Any, *, out: Any = None) -> Any:
-        """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`."""
-        vector = wrap_vectors(x, "x", len(self._local_rows))
-        dtype = widest(self._ranks, np.promote_types(self.dtype, scalar_type(vector.dtype, "x")))
-        return product(vector, len(self._local_rows), out, dtype, self._applier)
+        """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`.
+
+        `x` is a vector, or several as the columns of a matrix, which are taken one at a time.
+        """
+        vectors = wrap_vectors(x, "x", len(self._local_rows), count=None)
+        dtype = widest(self._ranks, np.promote_types(self.dtype, scalar_type(vectors.dtype, "x")))
+        if self._ranks and len(set(self._ranks.gather(vectors.count))) > 1:
+            raise InputError("all ranks must give as many vectors")
+        if vectors.count != 1:
+            return by_columns(self.matvec, vectors, out, dtype)
+        return product(vectors, len(self._local_rows), out, dtype, self._applier)
 
     @collective
     def refactor(self, A: Any) -> None:
@@ -59,7 +68,7 @@ class Preconditioner(Linear):
 
     def _applier(self, dtype: DType) -> Apply:
         apply = self._native.apply
-        return apply if dtype == self.dtype else widened(apply, self.dtype, dtype, self._ranks)
+        return apply if dtype == self.dtype else retyped(apply, self.dtype, dtype, self._ranks)
 
     def __repr__(self) -> str:
         rows, columns = self.shape
@@ -75,6 +84,7 @@ class Jacobi(Preconditioner):
 
     @property
     def nnz(self) -> int:
+        """The entries of its blocks."""
         whole, rest = divmod(self.shape[0], self._block_size)
         return whole * self._block_size**2 + rest**2
 

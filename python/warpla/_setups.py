@@ -61,7 +61,7 @@ class Outcome:
     failure: str | None
 
     def checked(self, check: bool) -> SolveResult:
-        if check and self.failure:
+        if _checks.flag(check, "check") and self.failure:
             raise ConvergenceError(self.failure, self.result)
         return self.result
 

@@ -13,8 +13,8 @@ from warpla._errors import InputError, InputTypeError
 from warpla._linear import Apply, product
 from warpla._matrix import SparseMatrix, ranks_in
 from warpla._ranks import Ranks, collective, ranks_of, together, widest
+from warpla._retyping import retyped
 from warpla._shortcut import shortcut_for
-from warpla._widening import widened
 from warpla.markov import _inputs
 from warpla.markov._answer import Answer, answer_of
 
@@ -143,6 +143,7 @@ class Chain:
 
     @property
     def n_states(self) -> int:
+        """The number of states, on all ranks."""
         return self._facts[1]
 
     @property
@@ -200,7 +201,7 @@ class Chain:
     def _any_product(self, x: Any, out: Any) -> Any:
         def applier(dtype: DType) -> Apply:
             apply = self._native.apply
-            return apply if dtype == _DOUBLE else widened(apply, _DOUBLE, dtype, self._ranks)
+            return apply if dtype == _DOUBLE else retyped(apply, _DOUBLE, dtype, self._ranks)
 
         vector = wrap_vectors(x, "x", len(self._own))
         dtype = widest(self._ranks, np.promote_types(_DOUBLE, scalar_type(vector.dtype, "x")))

@@ -47,7 +47,7 @@ def bits(value: Any, name: str, states: int, own: range) -> bytes:
     given = np.atleast_1d(host_array(list(value) if is_collection else value, name))
     is_full_length = given.shape == (count,) and not is_collection
     # Among three or more, zeros and ones repeat, which states' numbers would not.
-    if given.dtype == bool or (is_full_length and count > 2 and np.isin(given, (0, 1)).all()):
+    if given.dtype == bool or (given.size > 2 and np.isin(given, (0, 1)).all()):
         if not is_full_length:
             raise InputError(f"{name} must have the shape ({count},), not {given.shape}")
         mask = given.astype(bool, copy=False)
@@ -111,6 +111,11 @@ def moves_of_chunks(
     rows = 0
     for chunk in chunks:
         if isinstance(chunk, tuple | list) and len(chunk) == 3:
+            if isinstance(chunk, list) and all(type(it) is tuple and len(it) == 3 for it in chunk):
+                raise InputError(
+                    "a chunk could be three moves, or their sources, targets and rates: "
+                    "give the latter as a tuple"
+                )
             yield chunk[0], chunk[1], chunk[2]
         elif hasattr(chunk, "tocoo"):
             height, width = chunk.shape

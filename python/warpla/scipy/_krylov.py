@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -115,10 +116,9 @@ class _System:
     def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
         self._b = _flat(b)
         vector = wrap(self._b, "b")
-        self.rows, self._dtype = (
-            vector.shape[0] if vector.shape else 1,
-            scalar_type(vector.dtype, "b"),
-        )
+        self._dtype = scalar_type(vector.dtype, "b")
+        # With ranks, b is only a part, and the defaults must be alike on all.
+        self.rows = A.shape[0] if isinstance(A, SparseMatrix) else math.prod(vector.shape[:1])
         self._a = A if has_entries(A) else self._operator(A)
         if isinstance(M, SuperLU):
             M = M._ilu

@@ -39,38 +39,38 @@ class SuperLU:
         trans = _checks.word(trans, "trans").upper()
         if trans not in ("N", "T", "H"):
             raise InputError(f"trans must be N, T or H, not {trans!r}")
-        vectors = wrap_vectors(rhs, "rhs", self.shape[0], None)
-        if trans != "N":
-            change: Any = np.conj if trans == "H" else np.asarray
-            return change(self._solve_transposed(change(rhs)))
-        if len(vectors.shape) == 1:
+        if trans == "N":
             return self._ilu.matvec(rhs)
-        columns = vectors.data
-        solved = vectors.empty(vectors.shape, np.result_type(self.dtype, vectors.dtype)).result()
-        for k in range(vectors.count):
-            solved[:, k] = self._ilu.matvec(columns[:, k])
-        return solved
+        wrap_vectors(rhs, "rhs", self.shape[0], None)
+        change: Any = np.conj if trans == "H" else np.asarray
+        return change(self._solve_transposed(change(rhs)))
 
     def matvec(self, x: Any) -> Any:
-        """The same as `solve`, so that SciPy takes it as a linear operator."""
+        """The same as `solve`, so that SciPy's solvers take it as `M`."""
         return self.solve(x)
+
+    __matmul__ = matvec
 
     @functools.cached_property
     def L(self) -> Any:
+        """The unit lower triangle, as a CSC array."""
         scales = self._factors.row_scale[self._factors.row_order]
         return self._scaled(self._factors.L, 1 / scales, scales)
 
     @functools.cached_property
     def U(self) -> Any:
+        """The upper triangle, as a CSC array."""
         _, upper, rows, columns, row_scale, column_scale = self._factors
         return self._scaled(upper, 1 / row_scale[rows], 1 / column_scale[columns])
 
     @functools.cached_property
     def perm_r(self) -> np.ndarray[Any, Any]:
+        """Each row's place in the factors."""
         return np.argsort(self._factors.row_order).astype(np.int32)
 
     @functools.cached_property
     def perm_c(self) -> np.ndarray[Any, Any]:
+        """Each column's place in the factors."""
         return np.argsort(self._factors.column_order).astype(np.int32)
 
     @functools.cached_property
@@ -131,7 +131,12 @@ def spilu(
     most = factor * matrix.nnz
     even_share = max(math.ceil(min((most / max(rows, 1) - 1) / 2, rows)), 0)
     # The limit is on the total, and the last rows of a minimum-degree order need most of it.
-    for excess in (32, 4) if ordering == "amd" else ():
-        if (factors := factorise(fill=excess * even_share)).nnz <= most:
-            return SuperLU(factors)
-    return SuperLU(factorise(fill=even_share))
+    for excess in (32, 4, 1) if ordering == "amd" else (1,):
+        factors = factorise(fill=excess * even_share)
+        # The form for CG shifts an indefinite matrix, and its factors are then another matrix's.
+        if factors.summary.symmetric and factors.summary.diagonal_shift:
+            factorise = functools.partial(factorise, symmetric=False)
+            factors = factorise(fill=excess * even_share)
+        if factors.nnz <= most:
+            break
+    return SuperLU(factors)

@@ -68,13 +68,13 @@ impl<T: Scalar> Solver<T> {
 
 impl<T: Scalar> Choice<T> {
     /// Those of one kind send the same messages.
-    fn kind(&self) -> u8 {
+    fn kind(&self) -> (u8, usize, Option<bool>) {
         match self {
-            Self::None | Self::Jacobi | Self::BuiltJacobi(_) | Self::BuiltIlu(_) => 0,
-            Self::Auto => 1,
-            Self::Ilu(_) => 2,
-            Self::BuiltSchwarz(_) => 3,
-            Self::Custom(_) => 4,
+            Self::None | Self::Jacobi | Self::BuiltJacobi(_) | Self::BuiltIlu(_) => (0, 0, None),
+            Self::Auto => (1, 0, None),
+            Self::Ilu(_) => (2, 0, None),
+            Self::BuiltSchwarz(built) => (3, built.options().overlap, built.options().symmetric),
+            Self::Custom(_) => (4, 0, None),
         }
     }
 }

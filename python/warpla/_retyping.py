@@ -1,4 +1,4 @@
-"""Applying an operator of one scalar type to vectors of a wider one."""
+"""Applying an operator of one scalar type to vectors of another."""
 
 from __future__ import annotations
 
@@ -23,25 +23,25 @@ def _exponent(reals: np.ndarray[Any, Any], ranks: Ranks) -> int:
     return max(ranks.gather(own - _LEAST_EXPONENT)) + _LEAST_EXPONENT if ranks else own
 
 
-def widened(apply: Apply, own: DType, wider: DType, ranks: Ranks) -> Apply:
-    """The same square operator for vectors of the wider type. They go through the host."""
-    own_real, wider_real = np.finfo(own).dtype, np.finfo(wider).dtype
+def retyped(apply: Apply, own: DType, other: DType, ranks: Ranks) -> Apply:
+    """The same square operator for vectors of the other type. They go through the host."""
+    own_real, other_real = np.finfo(own).dtype, np.finfo(other).dtype
 
     def apply_in_place(reals: np.ndarray[Any, Any]) -> None:
         # Scaled, so that a narrower type's range is no limit.
-        exponent = 0 if own_real == wider_real else _exponent(reals, ranks)
+        exponent = _exponent(reals, ranks) if own_real.itemsize < other_real.itemsize else 0
         given = np.ldexp(reals, -exponent).astype(own_real).view(own)
         image = np.empty_like(given)
         apply(host_tensor(given), host_tensor(image))
-        np.ldexp(image.view(own_real), exponent, out=reals, dtype=wider_real)
+        reals[:] = np.ldexp(image.view(own_real).astype(other_real), exponent)
 
-    def apply_widened(x: Tensor, y: Tensor) -> None:
-        vector = np.empty(math.prod(x.shape), wider)
+    def apply_retyped(x: Tensor, y: Tensor) -> None:
+        vector = np.empty(math.prod(x.shape), other)
         shared = host_tensor(vector.reshape(x.shape))
         shared.copy_from(x)
-        is_split = wider.kind != own.kind
-        for reals in (vector.real, vector.imag) if is_split else [vector.view(wider_real)]:
+        is_split = other.kind != own.kind
+        for reals in (vector.real, vector.imag) if is_split else [vector.view(other_real)]:
             apply_in_place(reals)
         y.copy_from(shared)
 
-    return apply_widened
+    return apply_retyped
