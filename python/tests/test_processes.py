@@ -134,3 +134,10 @@ def test_ten_thousand_calls_leak_nothing(device, request):
 
     before = memory_after(200)
     assert (memory_after(2000) - before < 2**20).all()
+
+
+def test_freed_memory_can_be_handed_back(cupy):
+    warpla.gallery("diffusion3d:100", device="cuda")
+    before = cupy.cuda.runtime.memGetInfo()[0]
+    warpla.release_memory()
+    assert cupy.cuda.runtime.memGetInfo()[0] - before > 8 * 100**3

@@ -29,7 +29,10 @@ def devices() -> list[DeviceInfo]:
 
 
 def release_memory(device: str = "auto") -> None:
-    """Hand back the freed GPU memory that warpla keeps for reuse, for other libraries to have."""
+    """Hand back the freed GPU memory that warpla keeps for reuse, for other libraries to have.
+
+    "auto" is each GPU that warpla has used.
+    """
     _core.release_memory(str(device))
 
 

@@ -81,6 +81,9 @@ fn synchronize(py: Python, device: &str) -> PyResult<()> {
 
 #[pyfunction]
 fn release_memory(py: Python, device: &str) -> PyResult<()> {
+    if device == "auto" {
+        return native(py, warpla::internal::release_all_memory);
+    }
     let device = open(py, device)?;
     native(py, || device.release_memory())
 }

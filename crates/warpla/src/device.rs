@@ -42,6 +42,11 @@ impl Device {
     }
 }
 
+/// [`Device::release_memory`] for each GPU in use. It starts no other.
+pub fn release_all_memory() -> Result<()> {
+    Gpu::in_use().into_iter().try_for_each(Gpu::release_memory)
+}
+
 impl From<&'static Gpu> for Device {
     fn from(gpu: &'static Gpu) -> Self {
         Self(Some(gpu))

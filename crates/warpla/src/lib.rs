@@ -55,6 +55,7 @@ pub mod io;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::batched::saturation::saturation_curve;
+    pub use crate::device::release_all_memory;
     pub use crate::group::wants_cuda_aware_mpi;
     pub use crate::io::internal::*;
 }

@@ -57,10 +57,16 @@ unsafe impl Send for Gpu {}
 // SAFETY: as above, and the kernel table is behind a lock.
 unsafe impl Sync for Gpu {}
 
+static OPENED: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
+
 impl Gpu {
+    /// Those that this process has opened.
+    pub fn in_use() -> Vec<&'static Self> {
+        lock(&OPENED).iter().copied().filter(|gpu| gpu.process == process::id()).collect()
+    }
+
     /// Opens a GPU, or says what is missing.
     pub fn open(ordinal: usize) -> Result<&'static Self> {
-        static OPENED: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         let mut opened = lock(&OPENED);
         if let Some(gpu) = opened.iter().find(|gpu| gpu.ordinal == ordinal) {
             gpu.enter()?;
