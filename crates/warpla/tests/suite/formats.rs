@@ -128,6 +128,7 @@ fn triplets_as_programs_write_them() {
         "col_num,row_num,value",
         "Column #,Row #,x",
         "icol,irow,a",
+        "ColNum,RowNum,a",
         "to_state,from_state,rate",
     ] {
         assert_eq!(matrix(format!("{header}\n2,1,7")).unwrap(), [(0, 1, 7.)], "{header}");
@@ -154,6 +155,7 @@ fn triplets_that_could_be_misread_are_refused() {
         ("3 3 5\n1 1 4\n2 1 1\n2 2 4\n3 3 1\n", &["line of sizes"]),
         ("# columns: col row value\n2 1 5\n", &["column before the row"]),
         ("data from simulation\n1 2 5\n", &["may be a title"]),
+        ("Collected from tests\n1 2 5\n", &["may be a title"]),
         ("# column major order\n1 2 5\n", &["may be a title"]),
         ("% rows cols nnz\n2 2 2\n1 1 5\n2 2 5\n", &["line of sizes"]),
         (",0,1,2\n0,4,1,0\n1,1,4,1\n2,0,1,4\n", &["dense"]),

@@ -33,14 +33,15 @@ fn role_named(name: &str, wanted: Wanted) -> Option<Role> {
     }
 }
 
-/// For names such as `col_num`, `irow` or `to_state`.
+/// For names such as `col_num`, `irow` or `to_state`. Only a whole word counts, or a title's
+/// "collected" would be a column.
 fn index_hinted(name: &str) -> Option<Role> {
-    let hints = [
-        (Role::Row, ["row", "from", "source", "src"]),
-        (Role::Column, ["col", "to", "target", "dest"]),
-    ];
-    let is_in_name = |hint: &&str| name.starts_with(hint) || name.ends_with(hint);
-    hints.iter().find(|(_, words)| words.iter().any(is_in_name)).map(|&(role, _)| role)
+    let word = name.split(|symbol: char| !symbol.is_alphabetic()).next()?;
+    let stem = ["number", "num", "no", "state"].iter().find_map(|end| word.strip_suffix(end));
+    let stem = stem.unwrap_or(word);
+    let bare = stem.strip_prefix(['i', 'j']).unwrap_or(stem);
+    role_named(bare, Wanted::Matrix)
+        .filter(|role| bare.len() > 1 && matches!(role, Role::Row | Role::Column))
 }
 
 /// What the words of a line before the data stand for. It may be only a title.
