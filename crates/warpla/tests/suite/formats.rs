@@ -156,6 +156,7 @@ fn triplets_that_could_be_misread_are_refused() {
         ("# columns: col row value\n2 1 5\n", &["column before the row"]),
         ("data from simulation\n1 2 5\n", &["may be a title"]),
         ("Collected from tests\n1 2 5\n", &["may be a title"]),
+        ("Converted to rows\n1 2 5\n", &["may be a title"]),
         ("# column major order\n1 2 5\n", &["may be a title"]),
         ("% rows cols nnz\n2 2 2\n1 1 5\n2 2 5\n", &["line of sizes"]),
         (",0,1,2\n0,4,1,0\n1,1,4,1\n2,0,1,4\n", &["dense"]),

@@ -90,7 +90,7 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn new(header: Header, count: usize, wanted: Wanted) -> Result<Self, String> {
-        let is_sure = wanted == Wanted::Vector || header.names_indices();
+        let is_sure = wanted == Wanted::Vector || header.names_indices() && header.0[0].is_some();
         let named = match &header.0[..] {
             names if names.len() == count && count > 1 => header.0,
             names if names.windows(2).any(|pair| pair == [Some(Role::Column), Some(Role::Row)]) => {
@@ -112,7 +112,7 @@ impl Columns {
         let is_reordered =
             |roles: &[Role]| !roles.iter().filter(|role| needed.contains(role)).eq(needed);
         match (roles.filter(is_distinct), left.next(), wanted) {
-            // As a title such as "data from simulation" would have it.
+            // As a title such as "data from simulation" or "converted to rows" would have it.
             (Some(roles), None, _) if !is_sure && is_reordered(&roles) => {
                 Err("a line above may be a title, or a header that reorders the columns: \
                      add a header such as 'row,column,value'"
