@@ -7,6 +7,7 @@ True
 """
 
 from warpla import batched, markov, scipy, spectral
+from warpla._amg import AMG, amg
 from warpla._core import VERSION as __version__
 from warpla._devices import DeviceInfo, devices, release_memory
 from warpla._errors import (
@@ -29,6 +30,7 @@ from warpla._results import Attempt, RightHandSide, SolveResult
 from warpla._solve import Solver, solve
 
 __all__ = [
+    "AMG",
     "ILU",
     "Attempt",
     "ConvergenceError",
@@ -50,6 +52,7 @@ __all__ = [
     "SparseMatrix",
     "ZeroPivotError",
     "__version__",
+    "amg",
     "batched",
     "devices",
     "gallery",

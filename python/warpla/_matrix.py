@@ -263,7 +263,8 @@ class SparseMatrix(Linear):
         """`alpha * A @ x + beta * out`, in `out` or else as an array like `x` on its device.
 
         `x` is a vector, or several as the columns of a matrix. With `beta=0`, whatever `out` held
-        is ignored, even NaN.
+        is ignored, even NaN. If `x` is a sparse matrix, so is the result: it is on this matrix's
+        device, in plain CSR.
         """
         shortcut = self._shortcuts.get(type(x))
         if shortcut and type(alpha) is type(beta) is int and alpha == 1 and not beta:
@@ -278,6 +279,10 @@ class SparseMatrix(Linear):
         factors = a, b = _checks.parts(alpha, "alpha"), _checks.parts(beta, "beta")
         if out is None and any(b):
             raise InputError("beta multiplies out, which was not given")
+        if isinstance(x, SparseMatrix) or is_sparse(x):
+            if out is not None or a != (1, 0):
+                raise InputError("a product with a sparse matrix takes no out, alpha or beta")
+            return self._sparse_product(x)
         dtype = self.dtype
         kind = type(x)
         at_least = np.promote_types(dtype, np.complex64) if a[1] or b[1] else dtype
@@ -299,6 +304,10 @@ class SparseMatrix(Linear):
         if version.shared:
             version.shared.release()
         return y
+
+    def _sparse_product(self, other: Any) -> SparseMatrix:
+        product = self._current().multiply_matrix(native_matrix(other, self.device))
+        return SparseMatrix._of(product, prepare=False)
 
     __matmul__ = matvec
 

@@ -24,6 +24,7 @@ from warpla._errors import ConvergenceError, InputError, InputTypeError, own_mem
 from warpla._formats import has_entries
 from warpla._linear import Destination, copy_of
 from warpla._matrix import SparseMatrix, native_matrix, new_values, ranks_in
+from warpla._nodes import Nodes
 from warpla._operators import UserOperator
 from warpla._preconditioners import Preconditioner
 from warpla._ranks import Ranks, together
@@ -173,7 +174,10 @@ class Setups:
         config: dict[str, Any],
         device: str,
         at_least: DType | None = None,
+        *,
+        nodes: Nodes | None = None,
     ) -> None:
+        self._nodes = nodes or Nodes()
         self._ranks = ranks_in(A)
         #: One that the caller has built or written. Any other is a part of the configuration.
         self._preconditioner: Preconditioner | UserOperator | None = None
@@ -194,9 +198,11 @@ class Setups:
 
         self._a: _Matrix | UserOperator
         if isinstance(A, SparseMatrix) or has_entries(A):
-            a = native_matrix(A, device, at_least)
+            a = self._nodes.attached_to(native_matrix(A, device, at_least))
             self._a = _Matrix(a.shape, np.dtype(a.dtype), a.device, len(range(*a.rows)))
             self._native = _core.Solver(a, given, self._config)
+        elif unused := self._nodes.given():
+            raise InputError(f"{min(unused)} describes a matrix's rows, but A is an operator")
         else:
             self._a = UserOperator(A, "A")
             self._native = _core.Solver((self._a.native(), device), given, self._config)
@@ -249,5 +255,6 @@ class Setups:
 
         if isinstance(self._preconditioner, UserOperator):
             report["config"]["preconditioner"] = self._preconditioner.given
+        report["config"] |= self._nodes.given()
         failure = report.pop("failure")
         return Outcome(result_of(x, report), failure)

@@ -11,6 +11,7 @@ from warpla._arrays import scalar_type, wrap
 from warpla._errors import InputError
 from warpla._fixed import Fixed
 from warpla._matrix import ranks_in
+from warpla._nodes import Nodes
 from warpla._ranks import collective, together
 from warpla._results import SolveResult
 from warpla._setups import Callback, Outcome, Setups, Stopping, config_of
@@ -48,6 +49,9 @@ class Solver(Fixed):
         *,
         method: str = "auto",
         preconditioner: Any = "auto",
+        block_size: int | None = None,
+        coordinates: Any = None,
+        near_nullspace: Any = None,
         rtol: float | None = None,
         atol: float = 0.0,
         maxiter: int | None = None,
@@ -62,9 +66,9 @@ class Solver(Fixed):
 
         def set_up() -> tuple[Stopping, Setups]:
             stopping = Stopping().overridden(rtol, atol, maxiter, callback, trans)
-            setups = Setups(
-                A, preconditioner, config_of(method, restart, memory_budget), str(device)
-            )
+            config = config_of(method, restart, memory_budget)
+            nodes = Nodes(block_size, coordinates, near_nullspace)
+            setups = Setups(A, preconditioner, config, str(device), nodes=nodes)
             setups.prepare_for_later()
             return stopping, setups
 
@@ -122,6 +126,9 @@ def solve(
     *,
     method: str = "auto",
     preconditioner: Any = "auto",
+    block_size: int | None = None,
+    coordinates: Any = None,
+    near_nullspace: Any = None,
     rtol: float | None = None,
     atol: float = 0.0,
     maxiter: int | None = None,
@@ -146,10 +153,11 @@ def solve(
             `result.x` is of the same kind and shape. Each column is held to the tolerance.
         method: "cg", "minres", "bicgstab" or "gmres". "auto" is CG for a Hermitian matrix with a
             positive diagonal, otherwise BiCGStab, and GMRES if those fail.
-        preconditioner: None; a type's name, such as "jacobi", "ilu" or "ilut"; a dictionary with
-            a "type" and its options; one that you built; or your own operator. "auto" is ILU(0),
-            and ever stronger ILUTs if that stalls, which `result.path` tells. It is none if `A` is
-            an operator.
+        preconditioner: None; a type's name, such as "jacobi", "ilu", "ilut" or "amg"; a dictionary
+            with a "type" and its options; one that you built; or your own operator. "auto" is
+            multigrid for a large elliptic problem and otherwise ILU(0), and then ever stronger
+            ILUTs if that stalls, which `result.path` tells. It is none if `A` is an operator.
+        block_size, coordinates, near_nullspace: What multigrid should know of the nodes. See `amg`.
         rtol: By default 1e-8 in double precision and 1e-4 in single, or as near to that as
             rounding allows, which `result.limited_by_rounding` tells.
         maxiter: The most inner steps. By default, each method that is tried gets ten per row, but
@@ -159,8 +167,8 @@ def solve(
         callback: Gets the iteration and the relative estimate, and returns True to stop. It may
             skip steps.
         check: Whether a missed tolerance raises `ConvergenceError`.
-        memory_budget: The most bytes for the factors that the solve builds. By default half of what
-            is available.
+        memory_budget: The most bytes for the preconditioner that the solve builds. By default half
+            of what is available.
         device: "cpu", "cuda" or "cuda:N". "auto" is where the matrix is, or for a large matrix
             on the host a usable GPU.
     """
@@ -168,9 +176,9 @@ def solve(
     def run() -> Outcome:
         stopping = Stopping().overridden(rtol, atol, maxiter, callback, trans)
         at_least = scalar_type(wrap(b, "b").dtype, "b")
-        setups = Setups(
-            A, preconditioner, config_of(method, restart, memory_budget), str(device), at_least
-        )
+        config = config_of(method, restart, memory_budget)
+        nodes = Nodes(block_size, coordinates, near_nullspace)
+        setups = Setups(A, preconditioner, config, str(device), at_least, nodes=nodes)
         return setups.solve(b, x0, None, stopping)
 
     return together(ranks_in(A), run).checked(check)

@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use warpla::{DeviceChoice, Method, PreconditionerConfig};
 
 use crate::markov;
+use crate::nodes::NodeFlags;
 use crate::preconditioner::IluFlags;
 use crate::reading::{MatrixFlags, VectorFlags};
 use crate::spectral::{analyze, transform};
@@ -195,7 +196,8 @@ pub struct Solve {
     #[arg(long)]
     pub method: Option<Method>,
 
-    /// The preconditioner [default: auto, which is ILU(0) and then ever stronger ILUTs if that stalls]
+    /// The preconditioner [default: auto, which is multigrid or ILU(0), and then ever stronger
+    /// ILUTs if that stalls]
     #[arg(long, value_parser = PossibleValuesParser::new(PreconditionerConfig::NAMES.iter().copied()))]
     pub preconditioner: Option<String>,
 
@@ -216,13 +218,17 @@ pub struct Solve {
     #[arg(long)]
     pub restart: Option<usize>,
 
-    /// The most bytes for fill and overlap [default: half of the available memory]
+    /// The most bytes for the preconditioner [default: half of the available memory]
     #[arg(long, value_name = "BYTES")]
     pub memory_budget: Option<usize>,
 
-    /// The size of the dense blocks of block Jacobi or block ILU(k) [default: 1]
+    /// The size of the dense blocks of block Jacobi or block ILU(k), or the unknowns of a node in
+    /// multigrid [default: 1, or for multigrid what the pattern shows]
     #[arg(long, value_name = "SIZE")]
     pub block_size: Option<usize>,
+
+    #[command(flatten)]
+    pub nodes: NodeFlags,
 
     #[command(flatten)]
     pub ilu: IluFlags,

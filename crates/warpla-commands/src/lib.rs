@@ -8,6 +8,7 @@ mod info;
 mod invert;
 mod launcher;
 mod markov;
+mod nodes;
 mod output;
 mod overwriting;
 mod plot;

@@ -22,6 +22,8 @@ fn files_of(command: &Command) -> (Named<'_>, Named<'_>) {
                 ("the matrix", Some(&solve.matrix)),
                 ("--rhs", solve.rhs.as_ref()),
                 ("--x0", solve.x0.as_ref()),
+                ("--coordinates", solve.nodes.coordinates.as_ref()),
+                ("--near-nullspace", solve.nodes.near_nullspace.as_ref()),
                 ("--config", solve.config.as_ref()),
             ],
             vec![("--output", solve.output.as_ref()), ("--plot", solve.plot.as_ref())],

@@ -3,7 +3,7 @@
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde_json::{Value, json};
-use warpla::{Error, IluSummary, Ordering, Precision, PreconditionerConfig, Result};
+use warpla::{Error, IluSummary, Ordering, Precision, PreconditionerConfig, Report, Result};
 
 use crate::output::{self, counted};
 
@@ -104,8 +104,21 @@ pub fn with_flags(
     PreconditionerConfig::from_json(config)
 }
 
-pub fn describe(ilu: IluSummary) -> String {
-    format!("{ilu}, {}, {} precision", counted(ilu.stages, "stage"), ilu.precision)
+pub fn describe(report: &Report) -> String {
+    if let Some(ilu) = report.ilu {
+        return format!("{ilu}, {}, {} precision", counted(ilu.stages, "stage"), ilu.precision);
+    }
+    let facts = &report.summary.to_json()["preconditioner"];
+    let Some(rows) = facts["level_rows"].as_array() else { return report.preconditioner.into() };
+    let word = |key: &str| facts[key].as_str().unwrap_or_default();
+    let rows: Vec<_> = rows.iter().map(Value::to_string).collect();
+    format!(
+        "amg, {}, levels of {} rows, operator complexity {:.2}, {} precision",
+        word("coarsening"),
+        rows.join(", "),
+        facts["operator_complexity"].as_f64().unwrap_or_default(),
+        word("precision")
+    )
 }
 
 pub fn describe_repairs(ilu: IluSummary) -> Option<String> {

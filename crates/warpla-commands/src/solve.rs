@@ -7,6 +7,7 @@ use warpla::io::{self, ReadOptions, VectorFile};
 use warpla::{Config, DeviceChoice, Error, Method, Report, Result};
 
 use crate::arguments::Solve;
+use crate::nodes::NodeTable;
 use crate::output::{Output, counted, seconds};
 use crate::plot::{self, Curve, Picture};
 use crate::preconditioner::{self, describe_repairs};
@@ -20,6 +21,7 @@ struct Inputs<'a> {
     matrix: Source<'a>,
     rhs: Option<VectorFile>,
     x0: Option<VectorFile>,
+    nodes: Option<NodeTable>,
 }
 
 pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
@@ -35,6 +37,8 @@ pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Out
         .iter()
         .chain(&arguments.x0)
         .chain(&arguments.config)
+        .chain(&arguments.nodes.coordinates)
+        .chain(&arguments.nodes.near_nullspace)
         .chain([&arguments.matrix])
     {
         warpla::internal::check_shared(ranks, path)?;
@@ -64,7 +68,8 @@ pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Out
         Some(_) => VectorFile::open_columns(path, &ReadOptions::default(), rows),
         None => open_with_flags(path),
     });
-    let inputs = Inputs { config, matrix, rhs, x0: x0.transpose()? };
+    let inputs =
+        Inputs { config, matrix, rhs, x0: x0.transpose()?, nodes: arguments.nodes.open(rows)? };
     let count = inputs.rhs.as_ref().map_or(1, VectorFile::count);
     if let Some(guesses) = inputs.x0.as_ref().map(VectorFile::count).filter(|&own| own != count) {
         return Err(Error::InvalidInput(format!(
@@ -90,11 +95,11 @@ fn config_of(arguments: &Solve) -> Result<Config> {
     config.atol = arguments.atol.unwrap_or(config.atol);
     config.maxiter = arguments.maxiter.or(config.maxiter);
     let named = arguments.preconditioner.as_ref().map(|name| name.parse()).transpose()?;
-    config.preconditioner = preconditioner::with_flags(
-        named.unwrap_or(config.preconditioner),
-        arguments.ilu,
-        arguments.block_size,
-    )?;
+    let given = named.unwrap_or(config.preconditioner);
+    // Beside a table of the nodes, a block size describes those, and does not ask for a block ILU.
+    let describes_nodes = given.name() == "auto" && arguments.nodes.path().is_some();
+    let block_size = arguments.block_size.filter(|_| !describes_nodes);
+    config.preconditioner = preconditioner::with_flags(given, arguments.ilu, block_size)?;
     Ok(config)
 }
 
@@ -129,11 +134,16 @@ fn read_part(file: VectorFile, name: &str, a: &Matrix) -> Result<Vectors> {
 }
 
 fn solve(arguments: &Solve, inputs: Inputs, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
-    let Inputs { config, matrix, rhs, x0 } = inputs;
+    let Inputs { config, matrix, rhs, x0, nodes } = inputs;
     let is_complex = matrix.is_complex() || rhs.iter().chain(&x0).any(VectorFile::is_complex);
     let dtype = DType::new(is_complex, true);
     let origin = matrix.origin();
-    let a = load(matrix, (dtype, config.preconditioner.block_size()), device, ranks)?;
+    let node_size = nodes.as_ref().map_or(1, NodeTable::node_size);
+    let block = config.preconditioner.block_size().max(node_size);
+    let mut a = load(matrix, (dtype, block), device, ranks)?;
+    if let Some(nodes) = nodes {
+        a = nodes.attach(&a, arguments.block_size)?;
+    }
     let b = match rhs {
         Some(file) => read_part(file, "b", &a)?,
         None => a.multiply(&Vectors::filled(dtype, a.facts().local_rows.len(), 1, 1.0)?)?,
@@ -206,10 +216,7 @@ fn report(arguments: &Solve, origin: &Origin, a: &Matrix, report: &Report) -> Re
         Method::Gmres => output.line("method", format!("gmres({})", report.config.restart)),
         _ => output.line("method", method),
     }
-    output.line(
-        "preconditioner",
-        report.ilu.map_or(report.preconditioner.into(), preconditioner::describe),
-    );
+    output.line("preconditioner", preconditioner::describe(report));
     if let Some(repairs) = report.ilu.and_then(describe_repairs) {
         output.line("safeguards", repairs);
     }

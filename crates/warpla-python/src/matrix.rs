@@ -227,6 +227,24 @@ impl Matrix {
         build(py, || self.inner.with_values_of(&other.inner))
     }
 
+    fn with_nodes(
+        &self,
+        py: Python,
+        block_size: Option<usize>,
+        coordinates: Option<&Tensor>,
+        near_nullspace: Option<&Tensor>,
+    ) -> PyResult<Self> {
+        build(py, || {
+            let coordinates = coordinates.map(Tensor::vectors).transpose()?;
+            let near_nullspace = near_nullspace.map(Tensor::vectors).transpose()?;
+            self.inner.with_nodes(block_size, coordinates.as_ref(), near_nullspace.as_ref())
+        })
+    }
+
+    fn multiply_matrix(&self, py: Python, other: &Self) -> PyResult<Self> {
+        build(py, || self.inner.multiply_matrix(&other.inner))
+    }
+
     /// y = α A x + β y, where x is a vector or a matrix.
     fn multiply_add(&self, py: Python, factors: Factors, x: &Tensor, y: &Tensor) -> PyResult<()> {
         native(py, || {

@@ -77,8 +77,10 @@ pub enum Error {
         bytes: usize,
     },
 
-    /// The factors of an ILU would outgrow their memory budget.
-    #[error("the factors would need more than the memory budget of {budget} bytes; {advice}")]
+    /// An ILU's factors or a multigrid hierarchy would outgrow the memory budget.
+    #[error(
+        "the preconditioner would need more than the memory budget of {budget} bytes; {advice}"
+    )]
     #[non_exhaustive]
     TooMuchFill {
         /// The budget in bytes.

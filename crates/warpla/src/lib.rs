@@ -79,7 +79,8 @@ pub use krylov::{Method, Reason};
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use operator::Operator;
 pub use precond::{
-    Factors, Ilu, IluOptions, IluSummary, Jacobi, Precision, PreconditionerConfig, Summary,
+    Amg, AmgOptions, Coarsening, Factors, Ilu, IluOptions, IluSummary, Jacobi, Precision,
+    PreconditionerConfig, Summary,
 };
 pub use scalar::{Element, Index, Scalar};
 pub use solve::{

@@ -11,7 +11,7 @@ mod workers;
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 pub use memory::{collect, listed};
 pub(crate) use memory::{
@@ -208,6 +208,19 @@ pub(crate) fn ranges(
 /// Splits the first `len` elements off `rest`, so that each task can own its part of an output.
 pub(crate) fn take<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     rest.split_off_mut(..len).expect("the parts add up to the whole")
+}
+
+/// Lets all threads read and write the elements at once.
+pub(crate) fn atomic_words(words: &mut [u32]) -> &[AtomicU32] {
+    const { assert!(align_of::<AtomicU32>() == align_of::<u32>()) };
+    // SAFETY: the types have one layout, and the elements are borrowed exclusively.
+    unsafe { std::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
+}
+
+/// Like [`atomic_words`].
+pub(crate) fn atomic_bytes(bytes: &mut [u8]) -> &[AtomicU8] {
+    // SAFETY: the types have one layout, and the elements are borrowed exclusively.
+    unsafe { std::slice::from_raw_parts(bytes.as_mut_ptr().cast(), bytes.len()) }
 }
 
 /// In a loop whose body is SIMD already, stops the compiler from vectorising across iterations.

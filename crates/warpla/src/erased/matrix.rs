@@ -200,6 +200,48 @@ impl Matrix {
         })
     }
 
+    /// See [`SparseMatrix::multiply_matrix`]. The result has a type that holds the values of both.
+    pub fn multiply_matrix(&self, other: &Self) -> Result<Self> {
+        let left = self.promoted(other.facts().dtype)?;
+        let right = other.promoted(self.facts().dtype)?;
+        with_typed!(left, a: T => Self::new(a.multiply_matrix(right.typed()?)?))
+    }
+
+    /// The same matrix, with what the caller knows of its nodes. See
+    /// [`SparseMatrix::with_coordinates`]. The tables are in float64.
+    pub fn with_nodes(
+        &self,
+        block_size: Option<usize>,
+        coordinates: Option<&Vectors>,
+        near_nullspace: Option<&Vectors>,
+    ) -> Result<Self> {
+        require!(
+            coordinates.is_none() || near_nullspace.is_none(),
+            "give coordinates or near_nullspace, not both"
+        );
+        with_typed!(self, a: T => {
+            let mut a = a.clone();
+            if let Some(size) = block_size {
+                a = a.with_block_size(size)?;
+            }
+            if let Some(points) = coordinates {
+                a = a.with_coordinates(points.view()?, points.count())?;
+            }
+            if let Some(vectors) = near_nullspace {
+                a = a.with_near_nullspace(vectors.view()?, vectors.count())?;
+            }
+            Self::new(a)
+        })
+    }
+
+    /// The same matrix, with whatever it lacks of the nodes of one of its type that it replaces.
+    pub(super) fn inheriting(&self, old: &Self) -> Result<Self> {
+        with_typed!(self, a: T => match old.typed::<T>() {
+            Ok(old) => Self::new(a.clone().inheriting(old)),
+            Err(_) => Ok(self.clone()),
+        })
+    }
+
     /// A x on the CPU, for x of the matrix's type.
     pub fn multiply(&self, x: &Vectors) -> Result<Vectors> {
         let mut y = Vectors::filled(x.dtype(), self.facts().local_rows.len(), x.count(), 0.0)?;

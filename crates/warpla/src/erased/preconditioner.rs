@@ -8,9 +8,8 @@ use super::{Matrix, Vectors};
 use crate::error::require;
 use crate::group::Ranks;
 use crate::operator::{Operands, on_device};
-use crate::precond::{Built, Context, Schwarz};
+use crate::precond::{Built, Schwarz, build_alone};
 use crate::primitives::vector;
-use crate::sparse::CheckedMatrix;
 use crate::{
     Array, Device, Error, Factors, Ilu, Operator, PreconditionerConfig, Result, Scalar,
     SparseMatrix, Summary, Transpose, View, ViewMut,
@@ -46,19 +45,8 @@ impl<T: Scalar> Typed<T> {
                 Schwarz::new(a, options).map(|schwarz| Self::AcrossRanks(schwarz.into()))
             }
             Some(options) => Ilu::new(a, options).map(Self::Ilu),
-            None => Self::other(a, |a, context| config.build(a, context)),
+            None => build_alone(a, |a, context| config.build(a, context)).map(Self::Other),
         }
-    }
-
-    fn other(
-        a: &SparseMatrix<T>,
-        build: impl FnOnce(&CheckedMatrix<T>, Context) -> Result<Built<T>>,
-    ) -> Result<Self> {
-        a.ranks().together(|| {
-            let a = CheckedMatrix::new(a.clone())?;
-            let context = Context { needs_definite: a.suits_cg, memory_budget: None };
-            build(&a, context).map(Self::Other)
-        })
     }
 
     fn refactored(&self, a: &SparseMatrix<T>) -> Result<Self> {
@@ -71,7 +59,9 @@ impl<T: Scalar> Typed<T> {
                 let mut schwarz = schwarz.clone();
                 schwarz.refactor(a).map(|()| Self::AcrossRanks(schwarz))
             }
-            Self::Other(built) => Self::other(a, |a, context| built.refactored(a, context)),
+            Self::Other(built) => {
+                build_alone(a, |a, context| built.refactored(a, context)).map(Self::Other)
+            }
         }
     }
 

@@ -188,7 +188,10 @@ impl Solver {
     }
 
     fn updated(&mut self, a: &Matrix, refactor: bool) -> Result<(Recipe, SetUp)> {
-        let a = a.prepared()?;
+        let a = match &self.recipe.system {
+            System::Matrix(old) => a.prepared()?.inheriting(old)?,
+            System::Operator(..) => a.prepared()?,
+        };
         let taken = self.recipe.latest_preconditioner();
         let is_outdated =
             taken.as_ref().map(Arc::as_ptr) != self.recipe.taken.as_ref().map(Arc::as_ptr);

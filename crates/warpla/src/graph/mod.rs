@@ -1,10 +1,11 @@
 //! Algorithms on the graph of a sparse matrix: searches, components, colouring, matching,
-//! aggregation, partitioning and ordering.
+//! independent sets, aggregation, partitioning and ordering.
 
 mod aggregation;
 mod colouring;
 mod components;
 mod cuthill_mckee;
+mod independent_set;
 pub(crate) mod matching;
 mod minimum_degree;
 mod ordering;
@@ -15,6 +16,7 @@ mod vertex_set;
 pub(crate) use aggregation::pairwise_aggregation;
 pub(crate) use colouring::{Rule, colour, levels_within_tiles, two_colours};
 pub(crate) use components::bottom_components;
+pub(crate) use independent_set::{Labels, UNLABELLED, aggregates_around_roots, pmis};
 pub(crate) use minimum_degree::minimum_degree;
 pub use ordering::Ordering;
 pub(crate) use ordering::{Structure, order};

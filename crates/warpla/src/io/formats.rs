@@ -31,6 +31,28 @@ pub(super) struct Opened {
 
 impl Opened {
     pub fn new(path: &Path, wanted: Wanted, options: &ReadOptions) -> Result<Self> {
+        let (opened, used) = Self::by_contents(path, wanted, options)?;
+        match options.given().find(|name| !used.contains(name)) {
+            Some(name) => {
+                Err(opened
+                    .invalid(format!("the option {name} does not apply to {}", opened.format)))
+            }
+            None => Ok(opened),
+        }
+    }
+
+    /// Opens a matrix of any format, which if it is a table is a dense one.
+    pub fn dense(path: &Path) -> Result<Self> {
+        let options = ReadOptions { format: Some(Format::Dense), ..ReadOptions::default() };
+        Ok(Self::by_contents(path, Wanted::Matrix, &options)?.0)
+    }
+
+    /// Also gives the names of the options that its format has used.
+    fn by_contents(
+        path: &Path,
+        wanted: Wanted,
+        options: &ReadOptions,
+    ) -> Result<(Self, &'static [&'static str])> {
         let mut input = Input::open(path)?;
         let start = input.peek(4096)?;
         let path = PathBuf::from(input.path());
@@ -48,7 +70,7 @@ impl Opened {
         };
         let is_table =
             matches!(options.format, Some(Format::Triplets | Format::Dense | Format::DecimalComma));
-        let (opened, used): (_, &[&str]) = if start.starts_with(npy::MAGIC) {
+        Ok(if start.starts_with(npy::MAGIC) {
             let header = npy::Header::read(&mut input)?;
             match wanted {
                 Wanted::Vector => (begun(Body::Npy(input, header), "NumPy"), &[]),
@@ -97,14 +119,7 @@ impl Opened {
                 Wanted::Vector => &["columns"],
             };
             (whole(system), used)
-        };
-        match options.given().find(|name| !used.contains(name)) {
-            Some(name) => {
-                Err(opened
-                    .invalid(format!("the option {name} does not apply to {}", opened.format)))
-            }
-            None => Ok(opened),
-        }
+        })
     }
 
     pub fn is_complex(&self) -> bool {

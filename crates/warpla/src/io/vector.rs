@@ -62,6 +62,12 @@ impl VectorFile {
         Ok(Self { opened, rows: None, count })
     }
 
+    /// Takes the columns of any matrix or dense table as the vectors, such as a mesh's coordinates.
+    pub fn open_table(path: impl AsRef<Path>) -> Result<Self> {
+        let opened = Opened::dense(path.as_ref())?;
+        Ok(Self { count: opened.shape().1, opened, rows: None })
+    }
+
     fn with_shape(opened: Opened, options: &ReadOptions) -> Result<Self> {
         match options.shape {
             Some((rows, columns)) => {
@@ -110,7 +116,7 @@ impl VectorFile {
         if self.count > 1 { rows } else { rows * columns }
     }
 
-    /// The number of vectors, which only [`open_columns`](Self::open_columns) can make more than 1.
+    /// The number of vectors, which [`open`](Self::open) requires to be 1.
     pub fn count(&self) -> usize {
         self.count
     }

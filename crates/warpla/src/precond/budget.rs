@@ -61,6 +61,14 @@ impl Account {
         interrupt::check()
     }
 
+    /// Fails unless so many entries fit for a while, in a single copy.
+    pub fn require_room_for(&self, entries: usize) -> Result<()> {
+        let share = entries.div_ceil(COPIES);
+        let fits = self.spend(share, 0);
+        self.entries.fetch_sub(share, Relaxed);
+        fits
+    }
+
     /// Resets the count of entries when a factorisation restarts. The work done so far still
     /// counts.
     pub fn release_entries(&self) {

@@ -4,6 +4,7 @@
 //! implements [`ApproximateInverse`]. Its line in the table below gives it to Rust, Python and the
 //! command. It holds another preconditioner by having a [`PreconditionerConfig`] among its options.
 
+mod amg;
 mod block_jacobi;
 mod budget;
 mod chebyshev;
@@ -16,12 +17,15 @@ mod overlap;
 mod places;
 mod schedule;
 mod schwarz;
+mod spectrum;
 mod subdomains;
 mod summary;
 mod triangular;
 
 use std::sync::Arc;
 
+pub(crate) use amg::Sample;
+pub use amg::{Amg, AmgOptions, Coarsening};
 pub use config::PreconditionerConfig;
 pub(crate) use custom::Custom;
 pub(crate) use identity::Identity;
@@ -34,7 +38,7 @@ use crate::krylov::System;
 use crate::operator::FusedOperator;
 use crate::options::Dictionary;
 use crate::sparse::{CheckedMatrix, Permutation};
-use crate::{Device, Error, Result, Scalar};
+use crate::{Device, Error, Result, Scalar, SparseMatrix};
 
 config::kinds! {
     "auto" => Auto(ilu::Auto),
@@ -44,6 +48,7 @@ config::kinds! {
     "ilut" => Ilut(ilu::IlutOptions),
     "chebyshev" => Chebyshev(chebyshev::Options),
     "schwarz" => Schwarz(schwarz::Options),
+    "amg" => Amg(amg::AmgOptions),
 }
 
 /// The options of one kind of preconditioner, which build it. On ranks, every call is collective.
@@ -102,6 +107,17 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
 }
 
 pub(crate) type Built<T> = Arc<dyn ApproximateInverse<T>>;
+
+/// Builds a preconditioner that no solver has asked for yet. It suits CG if the matrix does.
+pub(crate) fn build_alone<T: Scalar>(
+    a: &SparseMatrix<T>,
+    build: impl FnOnce(&CheckedMatrix<T>, Context) -> Result<Built<T>>,
+) -> Result<Built<T>> {
+    a.ranks().together(|| {
+        let a = CheckedMatrix::new(a.clone())?;
+        build(&a, Context { needs_definite: a.suits_cg, memory_budget: None })
+    })
+}
 
 /// The vectors that a preconditioner takes.
 #[derive(Clone, Copy)]

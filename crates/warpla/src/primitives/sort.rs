@@ -47,24 +47,27 @@ pub(crate) fn bucket_starts(
     Ok(starts)
 }
 
-/// Sorts the positions stably by their labels, which are below `count`. Returns that order, and
-/// each label's offset in it followed by the total.
+/// Sorts the positions stably by their labels, which are below `count` or else `u32::MAX`. Returns
+/// that order, and the offset in it of each label and of the unlabelled positions.
 pub(crate) fn group_by_label(labels: &Array<u32>, count: usize) -> Result<(Array<u32>, Vec<u32>)> {
     let device = labels.device();
     if let Some(gpu) = device.gpu() {
         let positions = vector::counting(device, labels.len())?;
-        let (sorted, order) = sort_by_key(gpu, labels.view().to_device(device)?, positions, count)?;
+        let (sorted, order) =
+            sort_by_key(gpu, labels.view().to_device(device)?, positions, count + 1)?;
         let starts = bucket_starts(gpu, &sorted, count)?.to_vec()?;
         return Ok((order, cpu::listed(starts.into_iter().map(|start| start as u32))?));
     }
     let mut starts = cpu::zeros::<u32>(count + 1)?;
-    labels.host().iter().for_each(|&label| starts[label as usize + 1] += 1);
+    let labelled = labels.host().iter().filter(|&&label| label != u32::MAX);
+    labelled.for_each(|&label| starts[label as usize + 1] += 1);
     (0..count).for_each(|label| starts[label + 1] += starts[label]);
     let mut next = cpu::copied(&starts)?;
     let mut order = cpu::zeros::<u32>(labels.len())?;
     for (position, &label) in (0..).zip(labels.host()) {
-        order[next[label as usize] as usize] = position;
-        next[label as usize] += 1;
+        let place = &mut next[count.min(label as usize)];
+        order[*place as usize] = position;
+        *place += 1;
     }
     Ok((order.into(), starts))
 }

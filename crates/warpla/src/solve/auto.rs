@@ -2,15 +2,19 @@
 
 use super::options::{SolveOptions, Source};
 use super::problem::Problem;
+use crate::precond::Sample;
 use crate::sparse::CheckedMatrix;
-use crate::{Device, IluOptions, Method, Ordering, Precision, PreconditionerConfig, Scalar};
+use crate::{
+    AmgOptions, Device, Error, IluOptions, Method, Ordering, Precision, PreconditionerConfig,
+    Result, Scalar,
+};
 
 /// The multiplications that one ILUT may take: some seconds, and more for a large matrix.
 const WORK: usize = 6_000_000_000;
 const WORK_PER_ENTRY: usize = 500;
 
-/// The place in the list of strategies from which the factors have no limit on their fill.
-pub(super) const FIRST_NEARLY_COMPLETE: usize = 2;
+/// Below this size any strategy takes milliseconds, and the ILUs are the more robust.
+const LEAST_ROWS_FOR_MULTIGRID: usize = 20_000;
 
 /// A method with its preconditioner.
 #[derive(Clone)]
@@ -18,36 +22,113 @@ pub(super) struct Strategy<T: Scalar> {
     /// `Auto` waits for the preconditioner: see [`method_for`].
     pub method: Method,
     pub preconditioner: Source<T>,
+    pub effort: Effort,
+}
+
+/// What it takes to set a strategy up.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    /// ILU(0), or whatever the caller has named.
+    Plain,
+    Multigrid,
+    Threshold,
+    /// Factors with no limit on their fill.
+    NearlyComplete,
+}
+
+/// Multigrid's part among the strategies. It is decided once, and holds for new values too.
+#[derive(Clone)]
+pub(super) struct Multigrid {
+    options: AmgOptions,
+    /// Whether it comes before ILU(0), or only once that has stalled.
+    is_first: bool,
+}
+
+/// Multigrid's part, if the choice is left to `auto` and the matrix is of a kind that it suits: a
+/// mesh on which a constant is nearly a null vector.
+pub(super) fn multigrid<T: Scalar>(
+    options: &SolveOptions<T>,
+    problem: &Problem<T>,
+) -> Result<Option<Multigrid>> {
+    let is_candidate = |a: &&CheckedMatrix<T>| {
+        let is_large = a.group.is_alone() && a.size() >= LEAST_ROWS_FOR_MULTIGRID;
+        is_large && a.properties.full_diagonal && !a.properties.weak_diagonal
+    };
+    let Some(a) =
+        problem.matrix().filter(is_candidate).filter(|_| options.preconditioner.0.is_auto())
+    else {
+        return Ok(None);
+    };
+    let csr = a.csr()?;
+    let sample = Sample::of(&csr)?;
+    // A mass term bounds the steps, whatever the size. Row sums only show it if a constant is a null
+    // vector without it, which rotations and a caller's own near-null space put in doubt.
+    let is_constant_null = a.modes().is_none_or(|modes| modes.holds_constant(a.block_size()));
+    let most_steps = if is_constant_null { 5.0 / sample.excess().sqrt() } else { f64::INFINITY };
+    let break_even = break_even_steps(a);
+    let Some(dimension) =
+        (most_steps > break_even).then(|| sample.dimension(&csr)).transpose()?.flatten()
+    else {
+        return Ok(None);
+    };
+    let options = AmgOptions::new().decided(a, &sample)?;
+    let nodes = (a.size() / options.node_size()) as f64;
+    // ILU(0) takes 1.7 steps for each cell along the side of an even grid. The factor for uneven
+    // couplings is fitted to log-normal rock, for which it is 1.5 and 3.7.
+    let steps = 1.7 * nodes.powf(1.0 / dimension as f64) * sample.spread().powf(1.0 / 6.0);
+    Ok(Some(Multigrid { options, is_first: steps > break_even }))
+}
+
+/// The steps with ILU(0) that take as long as multigrid's set-up and solve, as measured.
+fn break_even_steps<T: Scalar>(a: &CheckedMatrix<T>) -> f64 {
+    // On 5- and 7-point grids ILU(0) has two colours, and a step then costs less than a product.
+    let has_two_colours = a.nnz() <= 7 * a.size();
+    let definite = match (a.device() == Device::CPU, has_two_colours) {
+        (true, true) => 200.0,
+        (true, false) => 60.0,
+        (false, true) => 300.0,
+        (false, false) => 120.0,
+    };
+    // Convection speeds ILU up, and makes the coarse levels denser.
+    if a.properties.hermitian { definite } else { 2.0 * definite }
 }
 
 /// What to try, in turn.
 pub(super) fn strategies<T: Scalar>(
     options: &SolveOptions<T>,
     problem: &Problem<T>,
+    multigrid: Option<&Multigrid>,
 ) -> Vec<Strategy<T>> {
     let given = &options.preconditioner.0;
-    let all = match problem.matrix() {
+    let plain = |method, preconditioner| Strategy { method, preconditioner, effort: Effort::Plain };
+    let mut all = match problem.matrix() {
         // The factors of a matrix that is plainly indefinite would be so too.
         Some(a) if given.is_auto() && options.method == Method::Minres && !a.suits_cg => {
-            vec![(Method::Minres, Source::Config(PreconditionerConfig::named("none")))]
+            vec![plain(Method::Minres, Source::Config(PreconditionerConfig::named("none")))]
         }
-        Some(a) if given.is_auto() => ever_stronger(a, options.method)
-            .map(|(method, ilu)| (method, Source::Config(ilu.into())))
-            .into(),
+        Some(a) if given.is_auto() => {
+            let mut all = ever_stronger(a, options.method).to_vec();
+            if let Some(Multigrid { options, is_first }) = multigrid {
+                let preconditioner = Source::Config(options.into());
+                let strategy =
+                    Strategy { method: Method::Auto, preconditioner, effort: Effort::Multigrid };
+                all.insert(if *is_first { 0 } else { 1 }, strategy);
+            }
+            all
+        }
         Some(_) if !given.is_custom() && options.method == Method::Auto => {
-            vec![(Method::Auto, given.clone()), (Method::Gmres, given.clone())]
+            vec![plain(Method::Auto, given.clone()), plain(Method::Gmres, given.clone())]
         }
         // Nothing is known of a caller's own code, and only GMRES needs nothing.
-        _ => vec![(Method::Gmres, given.clone())],
+        _ => vec![plain(Method::Gmres, given.clone())],
     };
-    let unless_named =
-        |method| if options.method == Method::Auto { method } else { options.method };
-    all.into_iter()
-        .map(|(method, preconditioner)| Strategy { method: unless_named(method), preconditioner })
-        .collect()
+    if options.method != Method::Auto {
+        all.iter_mut().for_each(|strategy| strategy.method = options.method);
+    }
+    all
 }
 
-fn ever_stronger<T: Scalar>(a: &CheckedMatrix<T>, named: Method) -> [(Method, IluOptions); 4] {
+fn ever_stronger<T: Scalar>(a: &CheckedMatrix<T>, named: Method) -> [Strategy<T>; 4] {
     let ilut = |fill: usize, drop_tol| {
         IluOptions::ilut()
             .fill(fill)
@@ -56,6 +137,7 @@ fn ever_stronger<T: Scalar>(a: &CheckedMatrix<T>, named: Method) -> [(Method, Il
             .most_work(WORK + WORK_PER_ENTRY * a.nnz())
     };
     let mean_row = a.nnz().div_ceil(a.size().max(1));
+    let for_threshold = if a.suits_cg { Method::Auto } else { Method::Gmres };
     // These come ever closer to a direct solve. Unless CG or MINRES is asked for, they may pivot.
     let nearly_complete = |drop_tol| {
         ilut(a.size(), drop_tol)
@@ -65,11 +147,16 @@ fn ever_stronger<T: Scalar>(a: &CheckedMatrix<T>, named: Method) -> [(Method, Il
             .compensation(0.0)
     };
     [
-        (Method::Auto, IluOptions::new()),
-        (if a.suits_cg { Method::Auto } else { Method::Gmres }, ilut(20 + 4 * mean_row, 1e-4)),
-        (Method::Gmres, nearly_complete(1e-7)),
-        (Method::Gmres, nearly_complete(0.0)),
+        (Method::Auto, IluOptions::new(), Effort::Plain),
+        (for_threshold, ilut(20 + 4 * mean_row, 1e-4), Effort::Threshold),
+        (Method::Gmres, nearly_complete(1e-7), Effort::NearlyComplete),
+        (Method::Gmres, nearly_complete(0.0), Effort::NearlyComplete),
     ]
+    .map(|(method, ilu, effort)| Strategy {
+        method,
+        preconditioner: Source::Config(ilu.into()),
+        effort,
+    })
 }
 
 /// Never `Auto`.
@@ -90,8 +177,24 @@ pub(super) fn stagnation_window(rows: usize, device: Device) -> usize {
 /// The window is this many times as long where giving up leads to nothing stronger.
 pub(super) const LAST_WINDOW_FACTOR: usize = 10;
 
-/// The share of the tolerance that a strategy aims at. Only ill-conditioned systems reach the nearly
-/// complete factors, with which three more digits cost a step or two.
-pub(super) fn overshoot(place: usize) -> f64 {
-    if place >= FIRST_NEARLY_COMPLETE { 1e-3 } else { 1.0 }
+impl Effort {
+    /// Whether the next strategy could succeed, if this one's first set-up has failed like this.
+    pub fn yields_after(self, error: &Error) -> bool {
+        match error {
+            Error::ZeroPivot { .. } => true,
+            Error::TooMuchFill { .. } | Error::OutOfMemory { .. } => self == Self::Multigrid,
+            _ => false,
+        }
+    }
+
+    /// A strategy's own window. A cycle costs about as much as three steps with ILU(0).
+    pub fn window(self, usual: usize) -> usize {
+        if self == Self::Multigrid { usual / 3 } else { usual }
+    }
+
+    /// The share of the tolerance that a strategy aims at. Only ill-conditioned systems reach the
+    /// nearly complete factors, with which three more digits cost a step or two.
+    pub fn overshoot(self) -> f64 {
+        if self == Self::NearlyComplete { 1e-3 } else { 1.0 }
+    }
 }

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::SolveOptions;
-use super::auto::Strategy;
+use super::auto::{Effort, Strategy};
 use super::options::Source;
 use super::problem::Problem;
 use super::setup::Setup;
@@ -136,7 +136,11 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         method: Method,
         config: PreconditionerConfig,
     ) -> Result<()> {
-        let strategy = Strategy { method, preconditioner: Source::Config(config.clone()) };
+        let strategy = Strategy {
+            method,
+            preconditioner: Source::Config(config.clone()),
+            effort: Effort::Plain,
+        };
         self.searched_with = Some(config);
         self.finding = Some(match problem.group().together(|| self.examine(problem, &strategy)) {
             Err(

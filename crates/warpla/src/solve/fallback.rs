@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::auto::Effort;
 use super::diagnosis::{Cause, Diagnosis};
 use super::report::Attempt;
 use super::setup::Setup;
@@ -120,6 +121,10 @@ impl<T: Scalar> Solver<T> {
         self.options.preconditioner.0.is_auto()
     }
 
+    fn effort(&self) -> Effort {
+        self.strategies[self.current].effort
+    }
+
     fn is_last(&self) -> bool {
         self.current + 1 == self.strategies.len()
     }
@@ -137,7 +142,7 @@ impl<T: Scalar> Solver<T> {
         let is_hasty = can_move_on || self.has_complete_factors();
         let ends_at_window = is_hasty || is_out_of_budget;
         let factor = if is_hasty { 1 } else { auto::LAST_WINDOW_FACTOR };
-        let window = factor * self.stagnation_window();
+        let window = factor * self.effort().window(self.stagnation_window());
         let counts =
             ends_at_window || window < most_idle_steps(self.setup.stepper.given().all_rows());
         (counts.then_some(window), ends_at_window)
@@ -151,7 +156,7 @@ impl<T: Scalar> Solver<T> {
         controls: &mut Controls<T>,
     ) -> Result<Vec<Ending<T>>> {
         let (window, ends_at_window) = self.window(tasks[0].is_out_of_budget);
-        let overshoot = if self.is_automatic() { auto::overshoot(self.current) } else { 1.0 };
+        let overshoot = self.effort().overshoot();
         let steps_before: Vec<_> = tasks.iter().map(|task| task.steps()).collect();
         let Self { problem, setup, options, .. } = self;
         let (stepper, numbering) = setup.stepper_for(problem, options.restart, tasks.len())?;
@@ -218,7 +223,7 @@ impl<T: Scalar> Solver<T> {
         // explain the end.
         let looks_again = self.is_automatic()
             && self.current > 0
-            && (self.current < auto::FIRST_NEARLY_COMPLETE || self.is_last());
+            && (self.effort() == Effort::Threshold || self.is_last());
         if task.diagnosis.is_solvable(&self.problem)? == Some(false)
             || looks_again
                 && task.diagnosis.finds_none_with(&self.problem, &self.strategies[self.current])?
@@ -253,7 +258,9 @@ impl<T: Scalar> Solver<T> {
                     return Ok(true);
                 }
                 // Dropping less would take still more.
-                Err(Error::TooMuchFill { .. }) if number >= auto::FIRST_NEARLY_COMPLETE => break,
+                Err(Error::TooMuchFill { .. }) if strategy.effort == Effort::NearlyComplete => {
+                    break;
+                }
                 Err(
                     Error::TooMuchFill { .. } | Error::OutOfMemory { .. } | Error::ZeroPivot { .. },
                 ) => {}

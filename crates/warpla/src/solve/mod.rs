@@ -15,7 +15,7 @@ mod width;
 use std::sync::Arc;
 use std::time::Instant;
 
-use auto::Strategy;
+use auto::{Multigrid, Strategy};
 pub use config::Config;
 use options::Source;
 pub use options::{Controls, Preconditioner, SolveOptions, Transpose};
@@ -54,6 +54,7 @@ pub struct Solver<T: Scalar> {
     problem: Problem<T>,
     options: SolveOptions<T>,
     strategies: Vec<Strategy<T>>,
+    multigrid: Option<Multigrid>,
     /// The place of the one that is set up.
     current: usize,
     setup: Setup<T>,
@@ -98,20 +99,29 @@ impl<T: Scalar> Solver<T> {
         })
     }
 
-    /// Starts with the first strategy, unless another is given by its place and its preconditioner.
+    /// Starts with the first strategy, unless it takes up where another solver is, with this
+    /// preconditioner.
     fn set_up(
         problem: Problem<T>,
         options: &SolveOptions<T>,
-        resumed: Option<(usize, Source<T>)>,
+        resumed: Option<(&Self, Source<T>)>,
         started: Instant,
     ) -> Result<Self> {
         require!(options.restart > 0, "restart must be at least 1");
-        let strategies = auto::strategies(options, &problem);
-        let (mut current, preconditioner) =
-            resumed.unwrap_or_else(|| (0, strategies[0].preconditioner.clone()));
+        let multigrid = match &resumed {
+            Some((earlier, _)) => earlier.multigrid.clone(),
+            None => auto::multigrid(options, &problem)?,
+        };
+        let strategies = auto::strategies(options, &problem, multigrid.as_ref());
+        let (mut current, preconditioner) = match resumed {
+            Some((earlier, preconditioner)) => {
+                (earlier.current.min(strategies.len() - 1), preconditioner)
+            }
+            None => (0, strategies[0].preconditioner.clone()),
+        };
         let mut setup =
             Setup::new(&problem, &Strategy { preconditioner, ..strategies[current] }, options);
-        while matches!(setup, Err(Error::ZeroPivot { .. }))
+        while setup.as_ref().is_err_and(|error| strategies[current].effort.yields_after(error))
             && options.preconditioner.0.is_auto()
             && current + 1 < strategies.len()
         {
@@ -124,6 +134,7 @@ impl<T: Scalar> Solver<T> {
             problem,
             options: options.clone(),
             strategies,
+            multigrid,
             current,
             reducible: setup.preconditioner.reduced_from(),
             setup,
@@ -160,7 +171,7 @@ impl<T: Scalar> Solver<T> {
             "the new matrix and the solver must both be spread over ranks, or neither"
         );
         a.group.require_alike(refactor, "refactor")?;
-        let new = CheckedMatrix::new(a)?;
+        let new = CheckedMatrix::new(a.inheriting(old))?;
         new.require_pattern_of(old)?;
 
         let method = self.strategies[self.current].method;
@@ -179,7 +190,7 @@ impl<T: Scalar> Solver<T> {
                 }
                 (Installed::Built(built), None) => Source::Built(built.clone()),
             };
-        let resumed = Some((self.current, preconditioner));
+        let resumed = Some((self, preconditioner));
         let mut solver = Self::set_up(Problem::Matrix(new), &self.options, resumed, started)?;
         if solver.current == self.current {
             solver.reducible = solver.reducible.or_else(|| self.reducible.clone());

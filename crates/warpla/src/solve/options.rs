@@ -10,8 +10,8 @@ use crate::krylov::{Callback, Tolerance};
 use crate::named::named;
 use crate::precond::{Built, Custom, Schwarz};
 use crate::{
-    Element, Error, Ilu, IluOptions, Jacobi, Method, Operator, PreconditionerConfig, Result,
-    Scalar, View,
+    Amg, AmgOptions, Element, Error, Ilu, IluOptions, Jacobi, Method, Operator,
+    PreconditionerConfig, Result, Scalar, View,
 };
 
 pub(super) const DEFAULT_RESTART: usize = 30;
@@ -52,7 +52,8 @@ impl<T: Scalar> Source<T> {
 }
 
 impl<T: Scalar> Preconditioner<T> {
-    /// ILU(0), and ever stronger ILUTs if that stalls. None for an [`Operator`].
+    /// Multigrid for a large elliptic problem and otherwise ILU(0), and then ever stronger ILUTs if
+    /// that stalls. None for an [`Operator`].
     pub fn auto() -> Self {
         PreconditionerConfig::named("auto").into()
     }
@@ -69,6 +70,11 @@ impl<T: Scalar> Preconditioner<T> {
 
     /// Any of the ILU family.
     pub fn ilu(options: IluOptions) -> Self {
+        PreconditionerConfig::from(options).into()
+    }
+
+    /// Algebraic multigrid.
+    pub fn amg(options: AmgOptions) -> Self {
         PreconditionerConfig::from(options).into()
     }
 
@@ -97,6 +103,12 @@ impl<T: Scalar> From<Jacobi<T>> for Preconditioner<T> {
 impl<T: Scalar> From<Ilu<T>> for Preconditioner<T> {
     fn from(ilu: Ilu<T>) -> Self {
         Self::of_built(Arc::new(ilu))
+    }
+}
+
+impl<T: Scalar> From<Amg<T>> for Preconditioner<T> {
+    fn from(amg: Amg<T>) -> Self {
+        Self::of_built(amg.built)
     }
 }
 
@@ -155,7 +167,7 @@ impl<T: Scalar> SolveOptions<T> {
         Self { restart, ..self }
     }
 
-    /// Limits the bytes of the factors that the solver builds. `None` is
+    /// Limits the bytes of the preconditioner that the solver builds. `None` is
     /// half of the available memory.
     pub fn memory_budget(self, bytes: impl Into<Option<usize>>) -> Self {
         Self { memory_budget: bytes.into(), ..self }

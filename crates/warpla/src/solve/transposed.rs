@@ -50,7 +50,7 @@ impl<T: Scalar> Solver<T> {
             // Its factors are the matrix's own entries and one diagonal, so there is nothing to reuse.
             reduced => reduced.source(),
         };
-        let resumed = Some((self.current, preconditioner));
+        let resumed = Some((self, preconditioner));
         Self::set_up(Problem::Matrix(adjoint), &self.options, resumed, started)
     }
 }

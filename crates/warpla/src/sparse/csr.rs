@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::cuda::{Argument, In, Source, source};
-use crate::{Array, Device, Result, Scalar, View};
+use crate::primitives::vector;
+use crate::scalar::Math;
+use crate::{Array, Device, Result, Scalar, View, cpu};
 
 pub(crate) static HEADER: Source = source!("csr.cuh");
 
@@ -57,6 +59,35 @@ impl<T: Scalar> Csr<T> {
     /// otherwise.
     pub fn on(&self, device: Device) -> Result<Self> {
         if self.device() == device { Ok(self.share()) } else { self.to_device(device) }
+    }
+
+    /// The matrix in another type. It shares the pattern, and in its own type the values too.
+    pub fn cast<U: Scalar>(&self) -> Result<Csr<U>> {
+        let Self { shape, offsets, columns, values } = self.share();
+        let values = match T::NAME == U::NAME {
+            true => values.reinterpret(),
+            false => vector::convert(values.view(), T::cast)?,
+        };
+        Ok(Csr { shape, offsets, columns, values })
+    }
+
+    /// Has `fill` write each row's part of an array with an element for every entry, on the CPU.
+    pub fn fill_rows<V: Send>(
+        &self,
+        mut of_entries: &mut [V],
+        fill: impl Fn(usize, &mut [V]) + Sync,
+    ) -> Result<()> {
+        let offsets = self.offsets.host();
+        let length = |rows: Range<usize>| (offsets[rows.end] - offsets[rows.start]) as usize;
+        let tasks = cpu::ranges(0..self.rows(), ROWS_PER_TASK);
+        cpu::try_for_each(
+            tasks.map(|rows| (cpu::take(&mut of_entries, length(rows.clone())), rows)),
+            #[inline(always)]
+            |(mut own, rows)| {
+                rows.for_each(|row| fill(row, cpu::take(&mut own, length(row..row + 1))));
+                Ok(())
+            },
+        )
     }
 
     /// Spans that cover every row in full.

@@ -8,6 +8,7 @@ pub(crate) mod csr;
 pub(crate) mod distributed;
 mod indices;
 pub(crate) mod interleaved;
+mod modes;
 mod multiply;
 pub(crate) mod ops;
 pub(crate) mod pattern;
@@ -16,6 +17,7 @@ mod plain;
 mod properties;
 pub(crate) mod sliced;
 mod storage;
+pub(crate) mod teams;
 mod transpose;
 mod values;
 
@@ -27,9 +29,11 @@ use assemble::{Assembled, EntryOrder, Major};
 pub(crate) use checked::CheckedMatrix;
 use csr::Csr;
 use distributed::{Border, Outside};
+pub(crate) use modes::Modes;
 pub(crate) use pattern::Pattern;
 pub(crate) use permute::Permutation;
 use plain::Plain;
+pub(crate) use plain::run_product;
 pub use properties::Properties;
 pub(crate) use storage::Storage;
 use storage::either_form;
@@ -65,7 +69,9 @@ pub struct SparseMatrix<T> {
     pub(crate) border: Arc<Border<T>>,
     /// The entries of all ranks.
     nnz: usize,
-    block_size: usize,
+    /// The unknowns of a node and the near-null space, as far as the caller has given them.
+    block_size: Option<usize>,
+    modes: Option<Arc<Modes>>,
     is_prepared: bool,
     /// Whether the caller named ranks, even if there is only one.
     pub(crate) was_given_ranks: bool,
@@ -128,7 +134,7 @@ impl<T: Scalar> SparseMatrix<T> {
             values.into(),
         )?;
         Ok(Self {
-            block_size: if height == width { height } else { 1 },
+            block_size: (height == width && height > 1).then_some(height),
             ..Self::assembled(assembled)
         })
     }
@@ -154,7 +160,8 @@ impl<T: Scalar> SparseMatrix<T> {
             column_group,
             nnz: plain.nnz(),
             storage: Storage::Plain(Arc::new(plain)),
-            block_size: 1,
+            block_size: None,
+            modes: None,
             is_prepared: false,
             was_given_ranks: false,
             order: order.map(Arc::new),
@@ -181,12 +188,16 @@ impl<T: Scalar> SparseMatrix<T> {
             );
             Ok(())
         })?;
-        Ok(Self { block_size, ..self })
+        Ok(Self { block_size: Some(block_size), ..self })
     }
 
     /// The unknowns for each node or cell. It is 1 unless the matrix was given blocks.
     pub fn block_size(&self) -> usize {
-        self.block_size
+        self.block_size.unwrap_or(1)
+    }
+
+    pub(crate) fn has_block_size(&self) -> bool {
+        self.block_size.is_some()
     }
 
     /// The rows and the columns of all ranks.

@@ -1,6 +1,7 @@
 //! The products that a caller asks of a matrix.
 
 use super::blend::Blend;
+use super::ops::{self, Order};
 use super::storage::{Storage, either_form};
 use super::{SparseMatrix, assemble, interleaved};
 use crate::error::require;
@@ -16,6 +17,20 @@ impl<T: Scalar> SparseMatrix<T> {
             let mut y = Array::unfilled(x.device(), self.local_rows().len())?;
             self.apply(x, y.view_mut()).map(|()| y)
         })
+    }
+
+    /// The sparse product A B, on this matrix's device and in plain CSR. Entries that cancel stay
+    /// stored. Both matrices must be whole, on one rank.
+    pub fn multiply_matrix(&self, other: &Self) -> Result<Self> {
+        let (rows, columns) = self.shape();
+        let (other_rows, other_columns) = other.shape();
+        require!(
+            columns == other_rows,
+            "a {rows} x {columns} matrix cannot multiply a {other_rows} x {other_columns} one"
+        );
+        let a = self.csr()?;
+        let b = other.csr()?.on(self.device())?;
+        Self::plain(ops::product((&a).into(), (&b).into(), Order::Ascending)?)
     }
 
     /// y = α A x + β y. With β = 0, whatever `y` held is ignored, even NaN.

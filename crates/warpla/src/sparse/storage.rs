@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::blend::Blend;
 use super::csr::Csr;
 use super::plain::Plain;
-use super::sliced::{Plan, Rules, Sliced};
+use super::sliced::Sliced;
 use crate::operator::{FusedOperator, RowSizes, StoredMatrix};
 use crate::{Array, Result, Scalar, View, ViewMut};
 
@@ -32,10 +33,9 @@ impl<T: Scalar> Storage<T> {
 
     /// A copy in the form with the fastest product.
     pub fn prepared(csr: &Csr<T>) -> Result<Self> {
-        let plan = Plan::new(csr.spans(), Rules::for_products(csr.rows(), csr.nnz()))?;
-        Ok(match plan.pays() {
-            true => Self::Sliced(Arc::new(plan.fill(csr.shape.1)?)),
-            false => Self::Plain(Arc::new(Plain::packed(csr)?)),
+        Ok(match Sliced::if_faster(csr)? {
+            Some(sliced) => Self::Sliced(Arc::new(sliced)),
+            None => Self::Plain(Arc::new(Plain::packed(csr)?)),
         })
     }
 
@@ -50,6 +50,11 @@ impl<T: Scalar> Storage<T> {
     /// For a matrix with narrow columns, as a prepared one has.
     pub fn to_csr(&self) -> Result<Csr<T>> {
         either_form!(self, matrix => matrix.to_csr())
+    }
+
+    /// y = A x, for `count` interleaved vectors.
+    pub fn multiply_many(&self, count: usize, x: View<T>, y: ViewMut<T>) -> Result<()> {
+        either_form!(self, matrix => matrix.multiply(count, x, Blend::overwriting(), y))
     }
 
     pub fn into_operator(self) -> Arc<dyn FusedOperator<T>> {

@@ -8,7 +8,6 @@ use super::csr::Csr;
 use super::distributed::{Outside, split};
 use super::{SparseMatrix, Storage};
 use crate::error::require;
-use crate::primitives::vector;
 use crate::scalar::Math;
 use crate::{Array, Device, Result, Scalar, cpu};
 
@@ -35,18 +34,17 @@ impl<T: Scalar> SparseMatrix<T> {
 
     /// A copy in a scalar type that is complex if this one is. Other ranks take no part in this.
     pub(crate) fn cast<U: Scalar>(&self) -> Result<SparseMatrix<U>> {
-        let Csr { shape, offsets, columns, values } = self.own_csr()?;
-        let values = vector::convert(values.view(), Math::cast)?;
         let outside =
             self.outside.with_values(cpu::listed(self.outside.iter().map(|it| it.2.cast()))?)?;
         Ok(SparseMatrix {
-            storage: self.in_own_format(Csr { shape, offsets, columns, values })?,
+            storage: self.in_own_format(self.own_csr()?.cast()?)?,
             border: self.border.for_entries(&outside, self.device())?.into(),
             outside: outside.into(),
             group: self.group.clone(),
             column_group: self.column_group.clone(),
             nnz: self.nnz,
             block_size: self.block_size,
+            modes: self.modes.clone(),
             is_prepared: self.is_prepared,
             was_given_ranks: self.was_given_ranks,
             order: self.order.clone(),

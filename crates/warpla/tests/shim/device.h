@@ -159,6 +159,9 @@ inline unsigned __match_any_sync(unsigned mask, unsigned value) {
 
 // Only one thread runs at a time, so these need nothing more.
 template <typename T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at + value); }
+template <typename T> T atomicCAS(T* at, T expected, T value) {
+  return std::exchange(*at, *at == expected ? value : *at);
+}
 template <typename T> T atomicOr(T* at, T value) { return std::exchange(*at, *at | value); }
 template <typename T> T atomicMin(T* at, T value) {
   return std::exchange(*at, T(value < *at ? value : *at));

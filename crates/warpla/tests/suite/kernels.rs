@@ -10,8 +10,8 @@ use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
 use crate::{
-    batched, chain_queries, ilu, ilut, matrices, nesting, products, right_hand_sides, solvers,
-    spectral_analyses,
+    batched, chain_queries, ilu, ilut, matrices, multigrid, nesting, products, right_hand_sides,
+    solvers, spectral_analyses,
 };
 
 fn run_everything<T: Scalar>(device: Device) {
@@ -23,6 +23,8 @@ fn run_everything<T: Scalar>(device: Device) {
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
     ilu::check_variants::<T>(device);
     ilut::check_random::<T>(device, 1, 30);
+    multigrid::check_products::<T>(device);
+    multigrid::check_solutions::<T>(device);
     nesting::check_solutions::<T>(device);
     right_hand_sides::check_solutions::<T>(device);
     solvers::check_two_colours::<T>(device, 7);

@@ -18,6 +18,7 @@ mod kernels;
 mod large;
 mod matrices;
 mod model_files;
+mod multigrid;
 mod nesting;
 mod products;
 mod ranks;

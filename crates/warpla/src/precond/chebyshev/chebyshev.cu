@@ -1,4 +1,4 @@
-// A step of the Chebyshev iteration, and the start of the search for its interval.
+// A step of the Chebyshev iteration.
 #include "prelude.cuh"
 
 // d = keep d + gain diagonal (r − image), and z += d. `diagonal` and `image` may be null, and with
@@ -13,13 +13,4 @@ __global__ void advance(u64 n, double keep, double gain, const T* diagonal, cons
   const T direction = keep == 0 ? change : scaled(d[i], keep) + change;
   d[i] = direction;
   z[i] = keep == 0 ? change : z[i] + direction;
-}
-
-// Mirrors spectrum.rs.
-template <typename T> __global__ void fill_scrambled(u64 n, u64 first_row, T* x) {
-  const u64 i = global_thread();
-  if (i >= n) return;
-  u64 bits = (first_row + i + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15;
-  x[i] = scaled(T(1), double(bits >> 40) * 0x1p-23 - 1);
 }

@@ -4,13 +4,13 @@
 //! It is that many steps of the Chebyshev iteration from zero, which damp the error most evenly on
 //! an interval of eigenvalues. No step takes a dot product.
 
-mod spectrum;
-
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApproximateInverse, Built, Context, Placement, PreconditionerConfig, Recipe, Summary};
+use super::{
+    ApproximateInverse, Built, Context, Placement, PreconditionerConfig, Recipe, Summary, spectrum,
+};
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
 use crate::error::require;

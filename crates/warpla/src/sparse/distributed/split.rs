@@ -63,13 +63,14 @@ impl<T: Scalar> SparseMatrix<T> {
             return Ok(Self { group, column_group, was_given_ranks: true, ..given.clone() });
         }
         let (inside, outside) = split(&given.own_csr()?, own, number)?;
-        let block_sizes = group.gather(&[given.block_size])?;
-        let are_alike = block_sizes.iter().all(|&size| size == given.block_size);
+        let block_sizes = group.gather(&[given.block_size()])?;
+        let are_alike = block_sizes.iter().all(|&size| size == given.block_size());
         Ok(Self {
             border: Border::new(&column_group, &outside, given.device())?.into(),
             outside: outside.into(),
             nnz: group.count(given.nnz())?,
-            block_size: if are_alike { given.block_size } else { 1 },
+            block_size: given.block_size.filter(|_| are_alike),
+            modes: given.modes.clone(),
             order: given.order_on_host()?,
             was_given_ranks: true,
             group,

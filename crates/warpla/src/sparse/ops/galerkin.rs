@@ -1,65 +1,45 @@
-//! The Galerkin product for an aggregation, on the CPU.
+//! The Galerkin product R A P.
 
-use super::csr_of_rows;
-use crate::primitives::group_by_label;
+use super::product::{Order, ProductPlan};
 use crate::sparse::csr::Csr;
-use crate::{Array, Result, Scalar, cpu};
+use crate::{Array, Result, Scalar};
 
-/// A partition of the rows. It defines the prolongation P, with P(i, I) = 1 if row i is in
-/// aggregate I.
-pub(crate) struct Aggregates {
-    labels: Array<u32>,
-    /// The rows in order of their aggregates, and where each aggregate starts among them.
-    members: Array<u32>,
-    starts: Vec<u32>,
+/// The symbolic parts of A P and of R (A P), which serve for any values on the same patterns.
+pub(crate) struct Galerkin {
+    half: ProductPlan,
+    whole: ProductPlan,
+    /// Those of the result. Those of A P would take as much memory again.
+    columns: Array<u32>,
 }
 
-impl Aggregates {
-    /// From each row's aggregate, which is below `count`.
-    pub fn new(labels: Vec<u32>, count: usize) -> Result<Self> {
-        let labels = Array::from(labels);
-        let (members, starts) = group_by_label(&labels, count)?;
-        Ok(Self { labels, members, starts })
-    }
-
-    pub fn len(&self) -> usize {
-        self.starts.len() - 1
-    }
-
-    /// Each row's aggregate.
-    pub fn labels(&self) -> &[u32] {
-        self.labels.host()
-    }
-
-    #[inline(always)]
-    pub fn members(&self, aggregate: usize) -> impl Iterator<Item = usize> {
-        let range = self.starts[aggregate] as usize..self.starts[aggregate + 1] as usize;
-        self.members.host()[range].iter().map(|&row| row as usize)
-    }
-
-    /// Pᵀx, which is the sum of x over each aggregate.
-    pub fn sums(&self, x: &[f64]) -> Result<Vec<f64>> {
-        cpu::tabulate(self.len(), |aggregate| self.members(aggregate).map(|row| x[row]).sum())
-    }
-}
-
-/// Pᵀ B P without its diagonal, where B(i, j) = weight(i, j) A(i, j).
-pub(crate) fn galerkin_off_diagonal<T: Scalar>(
-    a: &Csr<T>,
-    aggregates: &Aggregates,
-    weight: impl Fn(usize, usize) -> T + Sync,
-) -> Result<Csr<T>> {
-    let rows = a.spans().host();
-    let labels = aggregates.labels();
-    csr_of_rows((aggregates.len(), aggregates.len()), |aggregate, entries| {
-        for row in aggregates.members(aggregate) {
-            let (columns, values) = rows.row(row);
-            for (&column, &value) in columns.iter().zip(values) {
-                let label = labels[column as usize];
-                if label != aggregate as u32 {
-                    entries.push((label, weight(row, column as usize) * value));
-                }
-            }
+impl Galerkin {
+    /// Plans R A P and takes it. The two tests get the entries of A P and of the result before
+    /// those are stored, and may call the product off.
+    pub fn new<T: Scalar>(
+        [r, a, p]: [&Csr<T>; 3],
+        admits_half: impl FnOnce(usize) -> Result<bool>,
+        admits_whole: impl FnOnce(usize) -> Result<bool>,
+    ) -> Result<Option<(Self, Csr<T>)>> {
+        let half = ProductPlan::new(a.into(), p.into())?;
+        if !admits_half(half.nnz())? {
+            return Ok(None);
         }
-    })
+        let ap = half.multiply(a.into(), p.into(), Order::Any)?;
+        let whole = ProductPlan::new(r.into(), (&ap).into())?;
+        if !admits_whole(whole.nnz())? {
+            return Ok(None);
+        }
+        let result = whole.multiply(r.into(), (&ap).into(), Order::Ascending)?;
+        Ok(Some((Self { half, whole, columns: result.columns.share() }, result)))
+    }
+
+    /// R A P, for factors with the patterns that were planned.
+    pub fn multiply<T: Scalar>(&self, r: &Csr<T>, a: &Csr<T>, p: &Csr<T>) -> Result<Csr<T>> {
+        let ap = self.half.multiply(a.into(), p.into(), Order::Any)?;
+        self.whole.multiply_again(r.into(), (&ap).into(), &self.columns)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.half.bytes() + self.whole.bytes()
+    }
 }

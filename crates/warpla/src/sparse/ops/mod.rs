@@ -1,9 +1,15 @@
 //! Operations that make a CSR matrix, one in each file.
 
 mod adjoint;
+mod aggregates;
+mod counting_adjoint;
 mod from_rows;
 mod galerkin;
+mod product;
 
 pub(crate) use adjoint::adjoint_of_sum;
+pub(crate) use aggregates::{Aggregates, galerkin_off_diagonal};
+pub(crate) use counting_adjoint::counting_adjoint;
 pub(crate) use from_rows::csr_of_rows;
-pub(crate) use galerkin::{Aggregates, galerkin_off_diagonal};
+pub(crate) use galerkin::Galerkin;
+pub(crate) use product::{Factor, Order, ProductPlan, product};

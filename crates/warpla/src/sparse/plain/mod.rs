@@ -14,7 +14,7 @@ mod tiles;
 use pieces::KeptPieces;
 use popular::POPULAR;
 pub(super) use product::team_for;
-pub(super) use product_cpu::run_product;
+pub(crate) use product_cpu::run_product;
 use tiles::{Cut, Tiles};
 
 use super::csr::Csr;

@@ -111,7 +111,7 @@ impl<T: Scalar> Plain<T> {
 
 /// A run of entries times the part of a vector that starts at column `x_start`.
 #[inline(always)]
-pub(in crate::sparse) fn run_product<S: Scalar, T: Scalar, C: Copy + Into<u64>>(
+pub(crate) fn run_product<S: Scalar, T: Scalar, C: Copy + Into<u64>>(
     (columns, values): (&[C], &[S]),
     x: &[T],
     x_start: usize,

@@ -5,7 +5,7 @@ use super::{HEADER, SLICE, Slice, Sliced, build_cpu, long_rows};
 use crate::cuda::{Grid, Source, source};
 use crate::error::require;
 use crate::primitives::{exclusive_scan, vector};
-use crate::sparse::csr::{self, RowSpans};
+use crate::sparse::csr::{self, Csr, RowSpans};
 use crate::{Array, Result, Scalar, View};
 
 static KERNELS: Source = source!("build.cu", HEADER, csr::HEADER);
@@ -125,6 +125,12 @@ impl<'a, T: Scalar> Plan<'a, T> {
 }
 
 impl<S: Scalar> Sliced<S> {
+    /// The matrix in slices, rounded to `S`, unless its product is faster in CSR.
+    pub fn if_faster<T: Scalar>(a: &Csr<T>) -> Result<Option<Self>> {
+        let plan = Plan::new(a.spans(), Rules::for_products(a.rows(), a.nnz()))?;
+        plan.pays().then(|| plan.fill(a.shape.1)).transpose()
+    }
+
     /// Builds slices even if CSR would be faster, for kernels that support no other format.
     pub fn new<T: Scalar>(rows: RowSpans<T>, column_count: usize) -> Result<Self> {
         Plan::new(rows, Rules::USUAL)?.fill(column_count)

@@ -19,9 +19,9 @@ mod step_avx2;
 
 use bytemuck::{Pod, Zeroable};
 
-pub(super) use build::Plan;
+use build::Plan;
 pub(crate) use product_cpu::lanes_within;
-pub(super) use rules::Rules;
+use rules::Rules;
 
 use super::plain::{self, HostPlain, Plain, RawPlain};
 use crate::cuda::{Argument, In, Source, WARP, source};

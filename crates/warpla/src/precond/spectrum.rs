@@ -1,13 +1,14 @@
 //! Estimating the largest eigenvalue of M⁻¹ A.
 
-use super::KERNELS;
-use crate::cuda::Grid;
+use crate::cuda::{Grid, Source, source};
 use crate::group::Group;
 use crate::operator::FusedOperator;
 use crate::primitives::{Sum, vector};
 use crate::scalar::Math;
 use crate::sparse::CheckedMatrix;
 use crate::{Array, Result, Scalar, View, cpu, interrupt};
+
+static KERNELS: Source = source!("spectrum.cu");
 
 /// After k Lanczos steps the estimate is within about (ln n / 2k)² of the eigenvalue (Kuczyński and
 /// Woźniakowski, 1992). That is 12% at worst for a million rows, and far less on a mesh.

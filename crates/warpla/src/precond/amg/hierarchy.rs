@@ -1,0 +1,187 @@
+//! The levels, and the V-cycle over them. They are set up in the type `W`, and kept in `S`.
+
+use std::sync::Arc;
+
+use super::AmgOptions;
+use super::coarsener::{Coarsener, Coarser, Transfer};
+use super::dense::DenseInverse;
+use super::diagonal::{Diagonal, Nature};
+use super::level_matrix::{LevelMatrix, Relaxation, Update};
+use super::smoother::{self, Smoother, Vectors};
+use crate::precond::{Built, Context, Summary};
+use crate::sparse::csr::Csr;
+use crate::{Array, Device, Result, Scalar, cpu};
+
+pub(super) struct Hierarchy<W, S> {
+    levels: Vec<Level<S>>,
+    /// It solves the level after the last of `levels`. Where coarsening has stalled, there is none.
+    coarse_solver: Option<CoarseSolver<W, S>>,
+    /// The rows and the entries of every level.
+    sizes: Vec<(usize, usize)>,
+}
+
+struct Level<S> {
+    matrix: LevelMatrix<S>,
+    smoother: Smoother<S>,
+    transfer: Option<Arc<Transfer<S>>>,
+}
+
+enum CoarseSolver<W, S> {
+    Dense(DenseInverse<W>),
+    Other(Built<S>),
+}
+
+/// Where the coarsening comes from.
+pub(super) enum Origin<'a, W, S> {
+    New(Coarsener<W>),
+    /// A hierarchy for other values on the same pattern.
+    Kept(&'a Hierarchy<W, S>),
+}
+
+/// What all levels are built with.
+#[derive(Clone, Copy)]
+pub(super) struct Settings<'a> {
+    pub options: &'a AmgOptions,
+    pub nature: Nature,
+    pub context: Context,
+}
+
+impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
+    pub fn new(
+        (mut a, mut diagonal): (Csr<W>, Diagonal<W>),
+        mut origin: Origin<W, S>,
+        settings: Settings,
+    ) -> Result<Self> {
+        let Settings { options, nature, .. } = settings;
+        let mut hierarchy = Self { levels: Vec::new(), coarse_solver: None, sizes: Vec::new() };
+        loop {
+            let depth = hierarchy.levels.len();
+            hierarchy.sizes.push((a.rows(), a.nnz()));
+            let is_small = a.rows() <= options.coarse_size;
+            let (coarser, old) = match &mut origin {
+                _ if is_small => (None, None),
+                Origin::New(coarsener) => (coarsener.coarsen(&a, &diagonal)?, None),
+                Origin::Kept(kept) => {
+                    let old = kept.levels.get(depth);
+                    let transfer = old.and_then(|old| old.transfer.as_ref());
+                    (transfer.map(|it| it.reused(&a, &diagonal, nature)).transpose()?, old)
+                }
+            };
+            if coarser.is_none() && (is_small || options.coarse_solver.is_some()) {
+                hierarchy.coarse_solver = Some(CoarseSolver::new(&a, &diagonal, settings)?);
+                return Ok(hierarchy);
+            }
+            let degree = options.degree_at(depth);
+            hierarchy.levels.push(Level {
+                matrix: match old {
+                    Some(old) => old.matrix.refilled(&a)?,
+                    None => LevelMatrix::new(&a, depth == 0)?,
+                },
+                smoother: match &options.smoother {
+                    Some(config) => Smoother::other(config, &a, degree, settings.context)?,
+                    None => Smoother::polynomial(&diagonal, degree, nature)?,
+                },
+                transfer: coarser.as_ref().map(|coarser| coarser.transfer.clone()),
+            });
+            match coarser {
+                Some(Coarser { matrix, diagonal: next, .. }) => (a, diagonal) = (matrix, next),
+                None => return Ok(hierarchy),
+            }
+        }
+    }
+
+    /// The vectors of every level.
+    pub fn workspace(&self, device: Device, count: usize) -> Result<Vec<Vectors<S>>> {
+        cpu::collect(self.sizes.iter().map(|&(rows, _)| {
+            let vector = || Array::unfilled(device, rows * count);
+            Ok(Vectors { count, b: vector()?, x: vector()?, spare: vector()? })
+        }))
+    }
+
+    /// What whoever writes a level's b must also write to its x.
+    pub fn first_step(&self, depth: usize) -> Option<Relaxation<'_, S>> {
+        self.levels.get(depth)?.smoother.first_step()
+    }
+
+    /// One V-cycle from a zero guess: x ≈ A⁻¹ b on this level. `work` starts with its vectors.
+    pub fn cycle(&self, depth: usize, work: &mut [Vectors<S>]) -> Result<()> {
+        let (own, coarser) = work.split_first_mut().expect("each level has its vectors");
+        let Some(Level { matrix, smoother, transfer }) = self.levels.get(depth) else {
+            return self.coarse_solver.as_ref().expect("it follows the last level").solve(own);
+        };
+        smoother.start(matrix, own)?;
+        if let Some(transfer) = transfer {
+            matrix.multiply(
+                own.count,
+                own.x.view(),
+                Update::residual(own.b.view(), own.spare.view_mut()),
+            )?;
+            let Vectors { b, x, .. } = &mut coarser[0];
+            let restricted =
+                Update::restrict(b.view_mut(), self.first_step(depth + 1), x.view_mut());
+            transfer.restriction.multiply(own.count, own.spare.view(), restricted)?;
+            self.cycle(depth + 1, coarser)?;
+            transfer.prolongation.multiply(
+                own.count,
+                coarser[0].x.view(),
+                Update::add(own.x.view_mut()),
+            )?;
+        }
+        smoother.improve(matrix, own)
+    }
+
+    /// Whether a cycle for so many interleaved vectors gains from reading each matrix once.
+    pub fn shares_pass(&self, count: usize) -> bool {
+        let finest = self.levels.first();
+        self.inner().next().is_none() && finest.is_some_and(|level| level.matrix.shares_pass(count))
+    }
+
+    /// The preconditioners that it holds.
+    pub fn inner(&self) -> impl Iterator<Item = &Built<S>> {
+        let coarse = match &self.coarse_solver {
+            Some(CoarseSolver::Other(built)) => Some(built),
+            _ => None,
+        };
+        self.levels.iter().filter_map(|level| level.smoother.inner()).chain(coarse)
+    }
+
+    /// Adds the levels and the parts.
+    pub fn describe(&self, summary: Summary) -> Summary {
+        let (rows, nnz): (Vec<usize>, Vec<usize>) = self.sizes.iter().copied().unzip();
+        let complexity = |all: &[usize]| all.iter().sum::<usize>() as f64 / all[0].max(1) as f64;
+        let of_levels = self.levels.iter().map(|level| {
+            level.matrix.bytes() + level.transfer.as_ref().map_or(0, |transfer| transfer.bytes())
+        });
+        let (coarse_bytes, coarse_solver) = match &self.coarse_solver {
+            Some(CoarseSolver::Dense(inverse)) => (inverse.bytes(), Summary::new("dense")),
+            Some(CoarseSolver::Other(built)) => (0, built.summary()),
+            None => (0, Summary::new("none")),
+        };
+        let smoother = self.levels.first().map_or(Summary::new("none"), |it| it.smoother.summary());
+        summary
+            .with("levels", self.sizes.len())
+            .with("operator_complexity", complexity(&nnz))
+            .with("grid_complexity", complexity(&rows))
+            .with("level_rows", rows)
+            .with("level_nnz", nnz)
+            .with("bytes", of_levels.sum::<usize>() + coarse_bytes)
+            .with_part("smoother", smoother)
+            .with_part("coarse_solver", coarse_solver)
+    }
+}
+
+impl<W: Scalar, S: Scalar> CoarseSolver<W, S> {
+    fn new(a: &Csr<W>, diagonal: &Diagonal<W>, settings: Settings) -> Result<Self> {
+        Ok(match &settings.options.coarse_solver {
+            Some(config) => Self::Other(smoother::for_level(config, a, settings.context)?.1),
+            None => Self::Dense(DenseInverse::new(a, &diagonal.masses, settings.nature)?),
+        })
+    }
+
+    fn solve(&self, Vectors { count, b, x, .. }: &mut Vectors<S>) -> Result<()> {
+        match self {
+            Self::Dense(inverse) => inverse.solve(*count, b.view(), x.view_mut()),
+            Self::Other(built) => built.apply(b.view(), x.view_mut()),
+        }
+    }
+}

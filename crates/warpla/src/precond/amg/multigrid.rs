@@ -1,0 +1,209 @@
+//! Making the choices that were left open, and setting up or renewing a cycle with them.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::coarsener::Coarsener;
+use super::cycle::{self, Cycle};
+use super::diagonal::{Diagonal, Nature};
+use super::hierarchy::{Hierarchy, Origin, Settings};
+use super::tentative::NearNullspace;
+use super::{AmgOptions, Coarsening, Sample, row_units};
+use crate::operator::{FusedOperator, Operands, one_by_one};
+use crate::precond::budget::Budget;
+use crate::precond::{
+    ApproximateInverse, Built, Context, Placement, PreconditionerConfig, Summary,
+};
+use crate::primitives::Sum;
+use crate::sparse::csr::Csr;
+use crate::sparse::{CheckedMatrix, interleaved};
+use crate::{Array, Precision, Result, Scalar, View, ViewMut};
+
+/// The rounding errors of the given entries, in units of their ε, that may add up in a pivot.
+const ROUNDINGS: f64 = 32.0;
+
+const ADVICE: &str = "try coarsening=\"aggregation\", whose levels are smaller, or a higher \
+                      threshold, or raise memory_budget";
+
+/// The finest level, as the hierarchy sees it.
+struct Finest<W> {
+    matrix: Csr<W>,
+    diagonal: Diagonal<W>,
+    /// What the given rows were multiplied by, if anything.
+    units: Option<Array<W>>,
+    /// The binary exponents of the rows' norms.
+    exponents: RangeInclusive<i32>,
+    nature: Nature,
+}
+
+impl<W: Scalar> Finest<W> {
+    /// Unless `scales_rows` is given, that is decided from the matrix.
+    fn new<T: Scalar>(a: &CheckedMatrix<T>, scales_rows: Option<bool>) -> Result<Self> {
+        let nature = Nature {
+            is_hermitian: a.properties.hermitian,
+            is_definite: a.properties.suits_cg(),
+            noise: ROUNDINGS * T::EPSILON,
+        };
+        let matrix = a.csr()?.cast()?;
+        let (diagonal, exponents) =
+            Diagonal::of_finest(&matrix, nature).map_err(|error| a.across(error))?;
+        let scales_rows = match scales_rows {
+            Some(decided) => decided,
+            None => !nature.is_hermitian && row_units::gain_symmetry(&matrix, &diagonal.inverses)?,
+        };
+        if !scales_rows {
+            return Ok(Self { matrix, diagonal, units: None, exponents, nature });
+        }
+        let units = diagonal.inverses;
+        let matrix = row_units::scaled(&matrix, &units)?;
+        let nature = Nature { is_hermitian: false, is_definite: false, ..nature };
+        let (diagonal, exponents) = Diagonal::of_finest(&matrix, nature)?;
+        Ok(Self { matrix, diagonal, units: Some(units), exponents, nature })
+    }
+}
+
+pub(super) fn build<T: Scalar>(
+    options: &AmgOptions,
+    a: &CheckedMatrix<T>,
+    context: Context,
+) -> Result<Built<T>> {
+    let finest = Finest::<T::Wide>::new(a, None)?;
+    let options = match options.is_decided(a) {
+        true => options.clone(),
+        false => options.decided(a, &Sample::of(&a.csr()?)?)?,
+    };
+    let block = options.node_size();
+    let modes = (options.coarsening == Coarsening::Aggregation)
+        .then(|| NearNullspace::new(a.modes(), block, finest.matrix.rows(), a.device()))
+        .transpose()?;
+    let bytes = options.memory_budget.or(context.memory_budget);
+    let account = Budget::new::<T::Wide>(bytes, usize::MAX, 1, a.device()).open(ADVICE);
+    let threshold = options.threshold.expect("it has been decided");
+    let facts = Facts {
+        fingerprint: finest.matrix.pattern().fingerprint()?,
+        modes: modes.as_ref().map_or(1, NearNullspace::count),
+        placement: Placement::local(finest.matrix.rows(), a.device()),
+        options,
+    };
+    let coarsener = Coarsener::new(&finest.matrix, modes, (threshold, finest.nature), account);
+    if facts.options.precision != Precision::Full && cycle::suit_single(&finest.exponents) {
+        Multigrid::<T, T::Single>::set_up(finest, Origin::New(coarsener), facts, context)
+    } else {
+        Multigrid::<T, T::Wide>::set_up(finest, Origin::New(coarsener), facts, context)
+    }
+}
+
+/// What stays the same when the values change.
+#[derive(Clone)]
+struct Facts {
+    /// With every choice made.
+    options: AmgOptions,
+    fingerprint: u64,
+    /// The vectors in the near-null space.
+    modes: usize,
+    placement: Placement,
+}
+
+struct Multigrid<T: Scalar, S> {
+    cycle: Cycle<T, S>,
+    facts: Facts,
+    is_definite: bool,
+}
+
+impl<T: Scalar, S: Scalar> Multigrid<T, S> {
+    const IS_SINGLE: bool = S::EPSILON > f64::EPSILON;
+
+    fn set_up(
+        finest: Finest<T::Wide>,
+        origin: Origin<T::Wide, S>,
+        facts: Facts,
+        context: Context,
+    ) -> Result<Built<T>> {
+        let Finest { matrix, diagonal, units, exponents, nature } = finest;
+        let settings = Settings {
+            options: &facts.options,
+            nature,
+            context: Context {
+                needs_definite: context.needs_definite && nature.is_definite,
+                ..context
+            },
+        };
+        let hierarchy = Hierarchy::new((matrix, diagonal), origin, settings)?;
+        let is_definite =
+            nature.is_definite && hierarchy.inner().all(|it| it.is_positive_definite());
+        Ok(Arc::new(Self { cycle: Cycle::new(hierarchy, units, exponents), facts, is_definite }))
+    }
+}
+
+impl<T: Scalar, S: Scalar> FusedOperator<T> for Multigrid<T, S> {
+    fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
+        self.cycle.apply((1, r), z, r, None)
+    }
+
+    fn apply_and_dot(
+        &self,
+        r: View<T>,
+        z: ViewMut<T>,
+        weight: View<T>,
+        sum: &mut Sum<T::Wide>,
+    ) -> Result<()> {
+        self.cycle.apply((1, r), z, weight, Some(sum))
+    }
+
+    fn apply_each(&self, each: Vec<Operands<T>>) -> Result<()> {
+        if !self.shares_pass(each.len()) {
+            return one_by_one(self, each);
+        }
+        interleaved::apply_each(each, None, |count, r| {
+            let mut z = Array::unfilled(r.device(), r.len())?;
+            self.cycle.apply((count, r.view()), z.view_mut(), r.view(), None).map(|()| z)
+        })
+    }
+
+    fn shares_pass(&self, count: usize) -> bool {
+        self.cycle.hierarchy.shares_pass(count)
+    }
+
+    fn is_native(&self) -> bool {
+        self.cycle.hierarchy.inner().all(|inner| inner.is_native())
+    }
+}
+
+impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
+    fn placement(&self) -> Placement {
+        self.facts.placement
+    }
+
+    fn config(&self) -> Option<PreconditionerConfig> {
+        Some((&self.facts.options).into())
+    }
+
+    fn summary(&self) -> Summary {
+        let Facts { options, modes, .. } = &self.facts;
+        let precision = if Self::IS_SINGLE { Precision::Single } else { Precision::Full };
+        let summary = Summary::new("amg")
+            .with("coarsening", options.coarsening.name())
+            .with("threshold", options.threshold)
+            .with("block_size", options.block_size)
+            .with("modes", *modes)
+            .with("degree", options.degree_at(0))
+            .with("coarse_degree", options.degree_at(1))
+            .with("precision", precision.name())
+            .with("scaled_rows", self.cycle.units.is_some());
+        self.cycle.hierarchy.describe(summary)
+    }
+
+    fn is_positive_definite(&self) -> bool {
+        self.is_definite
+    }
+
+    fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
+        a.csr()?.require_pattern(self.facts.placement.shape.0, self.facts.fingerprint)?;
+        let finest = Finest::new(a, Some(self.cycle.units.is_some()))?;
+        if Self::IS_SINGLE && !cycle::suit_single(&finest.exponents) {
+            drop(finest);
+            return build(&self.facts.options, a, context);
+        }
+        Self::set_up(finest, Origin::Kept(&self.cycle.hierarchy), self.facts.clone(), context)
+    }
+}

@@ -1,0 +1,105 @@
+//! Multigrid and the sparse product, for each scalar type. `test_multigrid.py` has the hard cases.
+
+use std::collections::BTreeMap;
+
+use warpla::{
+    Amg, AmgOptions, Coarsening, Complex64, Controls, Device, Precision, Scalar, SolveOptions,
+    Solver, SparseMatrix,
+};
+
+use crate::machine::devices;
+use crate::reference::{Entries, Random, epsilon, real, wide};
+
+/// A chain of nodes with `block` unknowns each, coupled to the next `reach` nodes and held at its
+/// first. Each row is multiplied by its `unit`.
+fn chain<T: Scalar>(
+    nodes: usize,
+    [block, reach]: [usize; 2],
+    unit: fn(usize) -> f64,
+) -> Entries<T> {
+    let mut list: Vec<_> = (0..block).map(|row| (row, row, 1.0)).collect();
+    for (near, far) in
+        (0..nodes).flat_map(|near| (near + 1..nodes).take(reach).map(move |far| (near, far)))
+    {
+        for (i, j) in (0..block).flat_map(|i| (0..block).map(move |j| (i, j))) {
+            let stiffness = if i == j { 1.0 } else { 0.1 };
+            for (from, to) in [(near, far), (far, near)] {
+                list.push((from * block + i, from * block + j, stiffness));
+                list.push((from * block + i, to * block + j, -stiffness));
+            }
+        }
+    }
+    let list = list.into_iter().map(|(row, column, value)| (row, column, real(unit(row) * value)));
+    Entries { shape: (nodes * block, nodes * block), list: list.collect() }
+}
+
+/// Solves for `count` known solutions at once, before and after a refactoring.
+fn check_solution<T: Scalar>(a: &SparseMatrix<T>, options: AmgOptions, count: usize) {
+    let x = Random(1).vector::<T>(a.size() * count);
+    let mut b = vec![real::<T>(0.0); x.len()];
+    a.multiply_add_many(count, real(1.0), &x, real(0.0), &mut b).unwrap();
+    let mut amg = Amg::new(a, &options.coarse_size(12)).unwrap();
+    let summary = amg.summary();
+    assert!(summary.to_json()["levels"].as_u64() > Some(1), "{summary}");
+    amg.refactor(a).unwrap();
+    let mut solver = Solver::new(a, &SolveOptions::new().preconditioner(amg)).unwrap();
+    let solution = solver.attempt_many(count, &b, Controls::new()).unwrap();
+    assert!(solution.report.converged() && solution.report.iterations < 30, "{summary}");
+    for (found, expected) in solution.x.to_vec().unwrap().into_iter().zip(&x) {
+        let error = wide(found - *expected).norm();
+        assert!(error <= 500.0 * solution.report.tolerance, "{summary}: {error}");
+    }
+}
+
+pub fn check_solutions<T: Scalar>(device: Device) {
+    let options = |coarsening| AmgOptions::new().coarsening(coarsening);
+    let even = chain::<T>(40, [1, 2], |_| 1.0).on(device);
+    check_solution(&even, options(Coarsening::Classical), 1);
+    check_solution(&even, options(Coarsening::Aggregation).precision(Precision::Full), 1);
+    let in_units = chain::<T>(40, [1, 1], |row| [1.0, -30.0, 0.1][row % 3]).on(device);
+    check_solution(&in_units, options(Coarsening::Classical), 1);
+
+    let points: Vec<f64> =
+        (0..32).flat_map(|node| [f64::from(node), f64::from(node % 2)]).collect();
+    let blocks = chain::<T>(32, [2, 8], |_| 1.0).on(device).with_coordinates(&points, 2).unwrap();
+    // Only on a GPU do rows of this length share a pass for so few vectors.
+    check_solution(&blocks, AmgOptions::new(), 3);
+}
+
+#[test]
+fn multigrid_gives_the_solution() {
+    for_each_scalar!(check_solutions(Device::CPU));
+}
+
+pub fn check_products<T: Scalar>(device: Device) {
+    let random = &mut Random(2);
+    let mut matrix = |shape: (usize, usize), nnz: usize| {
+        let list =
+            (0..nnz).map(|_| (random.below(shape.0), random.below(shape.1), random.scalar()));
+        Entries::<T> { shape, list: list.collect() }
+    };
+    let mut uneven = matrix((60, 50), 100);
+    uneven.list.extend((0..50).map(|column| (7, column, real(1.0))));
+    let [a, b] = [uneven, matrix((50, 200), 150)].map(|entries| entries.on(device));
+
+    let mut expected = BTreeMap::<_, Complex64>::new();
+    let right = Entries::of(&b).list;
+    for (row, middle, factor) in Entries::of(&a).list {
+        for &(_, column, value) in right.iter().filter(|entry| entry.0 == middle) {
+            *expected.entry((row, column)).or_default() += wide(factor) * wide(value);
+        }
+    }
+    let found = Entries::of(&a.multiply_matrix(&b).unwrap()).list;
+    assert_eq!(found.len(), expected.len());
+    for ((row, column, value), (place, sum)) in found.into_iter().zip(expected) {
+        assert_eq!((row, column), place);
+        assert!((wide(value) - sum).norm() <= 32.0 * epsilon::<T>());
+    }
+}
+
+#[test]
+fn sparse_products_equal_plain_loops() {
+    for device in devices() {
+        for_each_scalar!(check_products(device));
+    }
+}

@@ -1,0 +1,51 @@
+"""What a caller knows of a matrix's nodes, which multigrid builds its levels around."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpla import _checks, _core
+from warpla._arrays import Array, scalar_type, wrap
+from warpla._errors import InputError, InputTypeError
+
+
+@dataclass(frozen=True)
+class Nodes:
+    block_size: Any = None
+    coordinates: Any = None
+    near_nullspace: Any = None
+
+    def given(self) -> dict[str, Any]:
+        """The keywords that were given, with their values."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def attached_to(self, a: _core.Matrix) -> _core.Matrix:
+        """The same matrix, with its own copy of these."""
+        if not self.given():
+            return a
+        block_size = _checks.optional_count(self.block_size, "block_size")
+        tables = [
+            _table(self.coordinates, "coordinates", "(nodes, 2) or (nodes, 3)"),
+            _table(self.near_nullspace, "near_nullspace", "(rows, k)"),
+        ]
+        try:
+            float64 = np.dtype(np.float64)
+            points, vectors = (table.tensor(float64) if table else None for table in tables)
+            return a.with_nodes(block_size, points, vectors)
+        finally:
+            for table in filter(None, tables):
+                table.release()
+
+
+def _table(value: Any, name: str, shape: str) -> Array | None:
+    if value is None:
+        return None
+    table = wrap(value, name)
+    if len(table.shape) not in (1, 2):
+        raise InputError(f"{name} must have the shape {shape}, not {table.shape}")
+    if scalar_type(table.dtype, name).kind == "c":
+        raise InputTypeError(f"{name} must be real")
+    return table
