@@ -1,17 +1,15 @@
 """`warpla.solve` on the CPU against PETSc's and SciPy's CG, from CSR to a verified 1e-8."""
 
-import json
 import multiprocessing
 import os
-import subprocess
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import petsc_peer
 import scipy.sparse
 import scipy.sparse.linalg as sla
 import warpla
+from engineering import System
 from measure import heading, require, row, wall_ms
 
 PROBLEM = "diffusion3d:100"
@@ -45,25 +43,15 @@ def _timed(solver: str, repeats: int) -> float:
     return ms
 
 
-def _petsc(prefix: Path) -> dict[str, float]:
-    """With a rank for each of warpla's threads, each factoring its own rows."""
-    a, b = _system()
-    ranks = os.environ.get("WARPLA_NUM_THREADS", str(len(os.sched_getaffinity(0))))
-    script = Path(__file__).with_name("petsc_solve.py")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "system.npz"
-        np.savez(path, indptr=a.indptr, indices=a.indices, data=a.data, b=b)
-        command: list[Any] = [
-            prefix / "bin/mpiexec",
-            "-n",
-            ranks,
-            prefix / "bin/python",
-            script,
-            path,
-        ]
-        settings = {"OMP_NUM_THREADS": "1", "OMPI_MCA_btl": "self,vader"}  # shared memory, not TCP
-        printed = subprocess.check_output(command, env=os.environ | settings)
-    results = [json.loads(line) for line in printed.splitlines()]
+def _petsc() -> dict[str, float]:
+    """Each rank factors its own rows."""
+    variants = {
+        f"{kind.upper()}({levels})": f"-pc_type bjacobi -sub_pc_type {kind} "
+        f"-sub_pc_factor_levels {levels}"
+        for kind in ("icc", "ilu")
+        for levels in range(3)
+    }
+    results = petsc_peer.solve(System(*_system()), variants)
     require(all(result["residual"] <= 2e-8 for result in results), f"PETSc: {results}")
     return {f"PETSc CG, {result['name']}": result["ms"] for result in results}
 
@@ -72,8 +60,8 @@ def run() -> None:
     heading(f"{PROBLEM} on the CPU, set-up included", "Solver", "Seconds", "Over warpla")
     times = {solver: _timed(solver, 2) for solver in ("warpla", "Jacobi", "plain")}
     peers = {f"SciPy CG, {solver}": times[solver] for solver in ("Jacobi", "plain")}
-    if prefix := os.environ.get("PETSC_PREFIX"):
-        peers = _petsc(Path(prefix)) | peers
+    if "PETSC_PREFIX" in os.environ:
+        peers = _petsc() | peers
     else:
         row("PETSc", "skipped: PETSC_PREFIX is not set", "")
     for label, ms in ({"warpla": times["warpla"]} | peers).items():

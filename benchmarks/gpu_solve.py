@@ -7,6 +7,7 @@ from functools import partial
 import baselines
 import cupy as cp
 import warpla
+from gpu_timing import peak_over_csr
 from measure import heading, require, row, wall_ms
 from problems import NONSYMMETRIC_SUITE, SOLVE_SUITE, Array, Matrix
 
@@ -42,15 +43,6 @@ def _coloured(a: Matrix, b: Array) -> tuple[Matrix, Array]:
     return a[order][:, order].sorted_indices(), b[order]
 
 
-def _peak_over_csr(a: Matrix, b: Array) -> float:
-    """The pool never shrinks, so the driver's free memory shows its peak, vectors included."""
-    warpla.release_memory()
-    free_before = cp.cuda.Device().mem_info[0]
-    warpla.solve(a, b)
-    peak = free_before - cp.cuda.Device().mem_info[0]
-    return float(peak / (a.data.nbytes + a.indices.nbytes + a.indptr.nbytes))
-
-
 def _compare(
     title: str, suite: dict[str, Callable[[], Matrix]], method: Callable[..., tuple[Array, int]]
 ) -> None:
@@ -78,7 +70,7 @@ def _compare(
             *(name, f"{ours[0]:.1f} ({ours[1]})", f"{1e3 * setup:.1f}"),
             *(f"{ms:.0f} ({steps})" for ms, steps in theirs),
             *(f"{ratio:.1f}x" for ratio in ratios[-1]),
-            f"{_peak_over_csr(a, b):.2f}",
+            f"{peak_over_csr(partial(warpla.solve, a, b), a):.2f}",
         )
     means = (f"{statistics.geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
     row("geometric mean", *[""] * 5, *means, "")

@@ -20,7 +20,7 @@ xp = importlib.import_module("cupy" if _HAS_CUPY else "numpy")
 sp = importlib.import_module("cupyx.scipy.sparse" if _HAS_CUPY else "scipy.sparse")
 
 
-def _assemble(rows: Array, columns: Array, values: Array, n: int) -> Matrix:
+def assemble(rows: Array, columns: Array, values: Array, n: int) -> Matrix:
     a = sp.coo_matrix((values, (rows.astype(xp.int32), columns.astype(xp.int32))), (n, n)).tocsr()
     a.sum_duplicates()
     return a
@@ -39,7 +39,7 @@ def _laplacian(i: Array, j: Array, weights: Array, n: int, anchor: Array) -> Mat
     diagonal = xp.bincount(i, weights, n) + xp.bincount(j, weights, n) + anchor
     every = xp.arange(n, dtype=xp.int32)
     rows, columns = xp.concatenate([i, j, every]), xp.concatenate([j, i, every])
-    return _assemble(rows, columns, xp.concatenate([-weights, -weights, diagonal]), n)
+    return assemble(rows, columns, xp.concatenate([-weights, -weights, diagonal]), n)
 
 
 def diffusion(side: int, points: int = 7, contrast: float = 1.0, seed: int = 1) -> Matrix:
@@ -72,7 +72,7 @@ def _flow(side: int, peclet: float, seed: int) -> Matrix:
     flux *= 0.9 + 0.2 * xp.random.RandomState(seed).rand(flux.size)
     source, target = xp.where(flux > 0, i, j), xp.where(flux > 0, j, i)
     rows, columns = xp.concatenate([target, target]), xp.concatenate([source, target])
-    return _assemble(rows, columns, xp.concatenate([-abs(flux), abs(flux)]), n)
+    return assemble(rows, columns, xp.concatenate([-abs(flux), abs(flux)]), n)
 
 
 def convection(side: int, peclet: float = 10.0, seed: int = 9) -> Matrix:
@@ -117,14 +117,14 @@ def power_law(scale: int, degree: int = 16, seed: int = 4) -> Matrix:
         u = random.rand(n * degree)
         rows = 2 * rows + (u > 0.76)
         columns = 2 * columns + ((u > 0.95) | ((u > 0.57) & (u <= 0.76)))
-    return _assemble(rows, columns, random.rand(rows.size), n)
+    return assemble(rows, columns, random.rand(rows.size), n)
 
 
 def uniform(n: int, degree: int, seed: int = 5) -> Matrix:
     """A graph whose edges are all equally likely."""
     random = xp.random.RandomState(seed)
     rows, columns = random.randint(0, n, (2, n * degree))
-    return _assemble(rows, columns, random.rand(rows.size), n)
+    return assemble(rows, columns, random.rand(rows.size), n)
 
 
 def chain(n: int) -> Matrix:
@@ -138,14 +138,14 @@ def arrow(n: int, dense: int, seed: int = 6) -> Matrix:
     i, j = xp.tile(every, dense), xp.repeat(every[-dense:], n)
     rows = xp.concatenate([every, every[1:], every[:-1], i, j])
     columns = xp.concatenate([every, every[:-1], every[1:], j, i])
-    return _assemble(rows, columns, xp.random.RandomState(seed).rand(rows.size), n)
+    return assemble(rows, columns, xp.random.RandomState(seed).rand(rows.size), n)
 
 
 def shuffled(a: Matrix, window: int, seed: int = 7) -> Matrix:
     """Renumbered at random within each run of `window` rows."""
     n, entries = a.shape[0], a.tocoo()
     place = xp.argsort(xp.arange(n) // window + xp.random.RandomState(seed).rand(n))
-    return _assemble(place[entries.row], place[entries.col], entries.data, n)
+    return assemble(place[entries.row], place[entries.col], entries.data, n)
 
 
 def kronecker(a: Matrix, b: Matrix, seed: int = 8) -> Matrix:
@@ -153,7 +153,7 @@ def kronecker(a: Matrix, b: Matrix, seed: int = 8) -> Matrix:
     outer, inner, size = a.tocoo(), b.tocoo(), b.shape[0]
     rows = (outer.row[:, None] * size + inner.row).ravel()
     columns = (outer.col[:, None] * size + inner.col).ravel()
-    return _assemble(rows, columns, xp.random.RandomState(seed).rand(rows.size), a.shape[0] * size)
+    return assemble(rows, columns, xp.random.RandomState(seed).rand(rows.size), a.shape[0] * size)
 
 
 SPMV_SUITE: dict[str, Callable[[], Matrix]] = {

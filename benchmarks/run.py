@@ -14,9 +14,11 @@ import warpla
 
 BENCHMARKS = [
     "gpu_solve",
+    "gpu_multigrid",
     "gpu_ilu",
     "gpu_variants",
     "gpu_spmv",
+    "gpu_spgemm",
     "gpu_wide",
     "gpu_batched",
     "gpu_markov",
@@ -24,6 +26,7 @@ BENCHMARKS = [
     "gpu_transforms",
     "gpu_ranks",
     "cpu_solve",
+    "cpu_multigrid",
     "cpu_spmv",
     "cpu_batched",
     "cpu_markov",

@@ -1,5 +1,9 @@
 """Sixteen right-hand sides in one call against one at a time, on a solver that is set up."""
 
+import os
+from typing import Any
+
+import engineering
 import numpy as np
 import problems
 import warpla
@@ -9,8 +13,8 @@ from problems import Matrix, xp
 COUNT = 16
 
 
-def compare(name: str, a: Matrix, preconditioner: object = "auto") -> None:
-    solver = warpla.Solver(a, preconditioner=preconditioner)
+def compare(name: str, a: Matrix, **options: Any) -> None:
+    solver = warpla.Solver(a, **options)
     b = xp.asarray(np.random.default_rng(0).random((a.shape[0], COUNT)))
     columns = [b[:, k].copy() for k in range(COUNT)]
     solver.solve(columns[0])
@@ -20,7 +24,13 @@ def compare(name: str, a: Matrix, preconditioner: object = "auto") -> None:
     difference = float(abs(result.x - expected).max() / abs(expected).max())
     require(difference <= 1e-6, f"the solutions differ by {difference:.1e}")
     times = f"{one_by_one:.0f}", f"{together:.0f}", f"{together / one_by_one:.0%}"
-    row(name, f"{a.shape[0]:,}", result.method, result.iterations, *times)
+    row(
+        name,
+        f"{a.shape[0]:,}",
+        f"{result.method}, {result.preconditioner}",
+        result.iterations,
+        *times,
+    )
 
 
 def run() -> None:
@@ -33,3 +43,7 @@ def run() -> None:
     compare("diffusion27", problems.diffusion(side, 27))
     compare("blocks", problems.blocks(side * 6 // 10))
     compare("diffusion7", problems.diffusion(side))
+    if "WARPLA_CORPUS" in os.environ:
+        bracket = engineering.elasticity("bracket.npz", 0 if xp is np else 1)
+        compare("bracket_elasticity", bracket.a, **bracket.hints())
+        compare("bracket_elasticity", bracket.a, preconditioner="ilu")
