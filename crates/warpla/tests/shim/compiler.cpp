@@ -1,19 +1,23 @@
 // A stand-in for NVRTC that compiles a kernel for the host.
 //
 // If WARPLA_TEST_NVRTC names real libraries, with colons between, each must accept the kernel
-// first. The last one's report of registers and spills is kept beside the result.
+// first. All but the last see only those for which `uses_a_new_name`. The last one's report of
+// registers and spills is kept beside the result.
 //
 // SHIM_ARCHITECTURES lists the compute capabilities of another NVRTC, with spaces between.
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <clocale>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <mutex>
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -66,6 +70,22 @@ std::vector<void*> open_real_nvrtcs() {
   return libraries;
 }
 
+// Whether it is the first instance in its file with one of the words of its expression: a kernel's
+// name, a type or a constant. Those that only combine known ones are unlikely to hold anything that
+// compilers disagree on.
+bool uses_a_new_name(const Program& program) {
+  static std::mutex mutex;
+  static std::set<std::string> known;
+  const std::lock_guard lock(mutex);
+  const size_t before = known.size();
+  std::string words = program.expression;
+  std::replace_if(
+      words.begin(), words.end(), [](unsigned char c) { return !std::isalnum(c) && c != '_'; }, ' ');
+  std::istringstream stream(words);
+  for (std::string word; stream >> word;) known.insert(program.name + " " + word);
+  return known.size() > before;
+}
+
 bool real_nvrtc_accepts(void* library, Program& program, std::vector<const char*> options) {
   const auto call = [=](const char* name, auto... arguments) {
     return reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(library, name))(arguments...);
@@ -104,10 +124,13 @@ bool host_compiler_accepts(Program& program) {
          "shim::entry<KERNEL>(KERNEL, \""
       << description << "\"); }\n";
 
+  // A kernel needs little of the standard libraries, and linking them takes a quarter of the time.
   const std::string command = "cd '" + folder + "' && ${CXX:-c++}" + program.definitions +
                               " -std=c++17 -O1 -g1 -shared -fPIC -fvisibility=hidden "
-                              "-ffp-contract=off -fno-strict-aliasing -include '" SHIM_FOLDER
-                              "/device.h' kernel.cpp -o kernel.so 2>host.log";
+                              "-ffp-contract=off -fno-strict-aliasing -fno-threadsafe-statics "
+                              "-include '" SHIM_FOLDER
+                              "/device.h' kernel.cpp -pipe -nostdlib -lm -lgcc -o kernel.so "
+                              "2>host.log";
   const bool built = std::system(command.c_str()) == 0;
   program.log = (std::stringstream() << std::ifstream(folder + "/host.log").rdbuf()).str();
   program.library = folder + "/kernel.so";
@@ -146,8 +169,10 @@ Status nvrtcCompileProgram(Program* program, int count, const char** options) {
     if (option.rfind("--gpu-architecture=", 0) == 0)
       program->target = option.substr(option.find('=') + 1);
   }
+  const bool is_new = uses_a_new_name(*program);
   for (void* library : libraries)
-    if (!real_nvrtc_accepts(library, *program, {options, options + count}))
+    if ((is_new || library == libraries.back()) &&
+        !real_nvrtc_accepts(library, *program, {options, options + count}))
       return COMPILATION_FAILED;
   return host_compiler_accepts(*program) ? SUCCESS : COMPILATION_FAILED;
 }

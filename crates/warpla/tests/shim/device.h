@@ -48,14 +48,7 @@ template <typename T> const unsigned long long* share(unsigned mask, T value) {
   static_assert(sizeof(T) <= 8);
   unsigned long long bits = 0;
   __builtin_memcpy(&bits, &value, sizeof(T));
-  return runtime->exchange(mask, bits);
-}
-
-template <typename Test> unsigned lanes_passing(unsigned mask, Test test) {
-  unsigned lanes = 0;
-  for (unsigned lane = 0; lane < 32; ++lane)
-    lanes |= unsigned((mask >> lane & 1) && test(lane)) << lane;
-  return lanes;
+  return runtime->exchange(mask, bits)->values;
 }
 
 // The tensor cores' product, with the fragments that `multiply_bytes` in the prelude describes.
@@ -139,7 +132,7 @@ inline bool __syncthreads_and(bool condition) {
 }
 inline void __syncwarp(unsigned mask = ~0u) { shim::share(mask, 0); }
 
-inline void __nanosleep(unsigned) { __syncwarp(1u << threadIdx.x % 32); }
+inline void __nanosleep(unsigned) { shim::runtime->give_way(); }
 
 template <typename T> T __shfl_sync(unsigned mask, T value, unsigned source) {
   if (!(mask >> source % 32 & 1)) __builtin_trap();
@@ -148,13 +141,14 @@ template <typename T> T __shfl_sync(unsigned mask, T value, unsigned source) {
 }
 
 inline unsigned __ballot_sync(unsigned mask, bool condition) {
-  const auto* all = shim::share(mask, condition);
-  return shim::lanes_passing(mask, [&](unsigned lane) { return all[lane] != 0; });
+  return shim::runtime->exchange(mask, condition)->nonzero;
 }
 
 inline unsigned __match_any_sync(unsigned mask, unsigned value) {
   const auto* all = shim::share(mask, value);
-  return shim::lanes_passing(mask, [&](unsigned lane) { return all[lane] == value; });
+  unsigned lanes = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned(all[lane] == value) << lane;
+  return lanes & mask;
 }
 
 // Only one thread runs at a time, so these need nothing more.

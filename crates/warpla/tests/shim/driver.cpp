@@ -107,7 +107,8 @@ struct Geometry {
 Work launching(const Geometry& geometry, const shim::Entry* entry, char** arguments) {
   const unsigned blocks = geometry.grid[0], threads = geometry.block[0],
                  shared = geometry.shared_bytes;
-  if (blocks == 0 || threads % shim::WARP || threads > shim::MOST_THREADS || shared > SHARED_BYTES)
+  if (blocks == 0 || threads == 0 || threads % shim::WARP || threads > shim::MOST_THREADS ||
+      shared > SHARED_BYTES)
     return [] { return INVALID_VALUE; };
   std::vector<std::vector<char>> copies;
   for (unsigned i = 0; i < entry->argument_count; ++i)

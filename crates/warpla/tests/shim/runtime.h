@@ -6,15 +6,26 @@ namespace shim {
 // What a multiprocessor holds: as on Turing, which has the least.
 constexpr unsigned RESIDENT_THREADS = 1024, RESIDENT_BLOCKS = 16;
 
+constexpr unsigned WARP = 32;
+
+// What the lanes of a warp gave in an exchange.
+struct Exchanged {
+  unsigned long long values[WARP];
+  // The lanes that took part and gave anything but zero.
+  unsigned nonzero;
+};
+
 struct Dim {
   unsigned x;
 };
 
 struct Runtime {
   Dim thread, block, threads, grid;
-  // Waits for the lanes in the mask, and returns the value that each of them gave.
-  const unsigned long long* (*exchange)(unsigned mask, unsigned long long value);
+  // Waits for the lanes in the mask.
+  const Exchanged* (*exchange)(unsigned mask, unsigned long long value);
   void (*barrier)();
+  // Lets the other warps run.
+  void (*give_way)();
   // The block's dynamic shared memory.
   void* shared;
 };
