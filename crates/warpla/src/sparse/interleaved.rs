@@ -6,8 +6,9 @@
 use std::marker::PhantomData;
 
 use super::Permutation;
+use super::blend::Blend;
 use crate::cuda::{Argument, BLOCK, Grid, Source, source};
-use crate::operator::{MOST_VECTORS, Operands};
+use crate::operator::{FusedOperator, MOST_VECTORS, Operands, one_by_one};
 use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu};
 
 static KERNELS: Source = source!("interleaved.cu");
@@ -45,6 +46,22 @@ pub(crate) use for_each_group;
 pub(crate) fn pays<T>(device: Device, bytes: usize, rows: usize, count: usize) -> bool {
     let passes = if device == Device::CPU { EXTRA_PASSES_ON_CPU } else { EXTRA_PASSES_ON_GPU };
     count.saturating_sub(1) * bytes > count * passes * rows * size_of::<T>()
+}
+
+/// [`FusedOperator::apply_each`] for a matrix, given its product with interleaved vectors.
+pub(super) fn multiply_each<T: Scalar, A: FusedOperator<T>>(
+    a: &A,
+    each: Vec<Operands<T>>,
+    multiply: impl FnOnce(&A, usize, View<T>, Blend<T>, ViewMut<T>) -> Result<()>,
+) -> Result<()> {
+    if !a.shares_pass(each.len()) {
+        return one_by_one(a, each);
+    }
+    let rows = each[0].y.len();
+    apply_each(each, None, |count, x| {
+        let mut y = Array::unfilled(x.device(), rows * count)?;
+        multiply(a, count, x.view(), Blend::overwriting(), y.view_mut()).map(|()| y)
+    })
 }
 
 /// Applies an operator that takes interleaved vectors, in the given numbering, to separate ones.

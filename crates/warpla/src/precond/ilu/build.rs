@@ -69,7 +69,7 @@ pub(super) fn build<T: Scalar>(
         eliminated_as,
         symbolic,
     };
-    Ok(Ilu { origin: Arc::new(origin), triangles, transfer, summary })
+    Ok(Ilu { origin: Arc::new(origin), triangles, transfer, summary, is_adjoint: false })
 }
 
 pub(super) fn precision<T: Scalar>(

@@ -59,6 +59,9 @@ pub struct Ilu<T: Scalar> {
     triangles: Arc<Triangles<T>>,
     transfer: Transfer<T>,
     summary: IluSummary,
+    /// Whether the triangles are those for Aᴴ, which the origin's patterns do not describe. Such
+    /// factors stay within the library.
+    is_adjoint: bool,
 }
 
 /// All that stays when the values change.
@@ -126,11 +129,6 @@ impl<T: Scalar> Ilu<T> {
         is_same.then(|| self.with_values(&pattern.with_values(values))).transpose()
     }
 
-    /// The preconditioner for Aᴴ, from the same factors.
-    pub(crate) fn adjoint_factors(&self) -> Result<Built<T>> {
-        Ok(Arc::new(adjoint::Adjoint::of(self)?))
-    }
-
     fn afresh(&self, a: &Csr<T>) -> Result<Self> {
         Self::of_checked(a, Properties::of_system(a)?, self.origin.options, Purpose::Lasting)
     }
@@ -172,7 +170,8 @@ impl<T: Scalar> ApproximateInverse<T> for Ilu<T> {
     }
 
     fn summary(&self) -> Summary {
-        self.summary.into()
+        let summary = Summary::from(self.summary);
+        if self.is_adjoint { summary.with("transposed", true) } else { summary }
     }
 
     fn is_positive_definite(&self) -> bool {
@@ -182,7 +181,8 @@ impl<T: Scalar> ApproximateInverse<T> for Ilu<T> {
     /// On ranks it follows the rank's own rows and columns. It may come from another pattern.
     fn refactored(&self, a: &CheckedMatrix<T>, _: Context) -> Result<Built<T>> {
         let csr = a.csr()?.on(self.device())?;
-        let is_alike = self.origin.suits_cg == a.properties.suits_cg()
+        let is_alike = !self.is_adjoint
+            && self.origin.suits_cg == a.properties.suits_cg()
             && self.origin.fingerprint == Some(csr.pattern().fingerprint()?);
         let renewed = match is_alike {
             true => self.with_values(&csr),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::pieces::Pieces;
 use super::{PAIR_HEADER, Plain, TILE_HEADER, popular};
 use crate::cuda::{Gpu, Grid, Source, WARP, source};
-use crate::operator::{FusedOperator, Operands, StoredMatrix, one_by_one};
+use crate::operator::{FusedOperator, Operands, StoredMatrix};
 use crate::sparse::blend::Blend;
 use crate::sparse::indices::either_width;
 use crate::sparse::interleaved;
-use crate::{Array, Result, Scalar, View, ViewMut};
+use crate::{Result, Scalar, View, ViewMut};
 
 static KERNELS: Source = source!("product.cu", TILE_HEADER, PAIR_HEADER);
 
@@ -85,13 +85,7 @@ impl<T: Scalar> FusedOperator<T> for Plain<T> {
     }
 
     fn apply_each(&self, each: Vec<Operands<T>>) -> Result<()> {
-        if !self.shares_pass(each.len()) {
-            return one_by_one(self, each);
-        }
-        interleaved::apply_each(each, None, |count, x| {
-            let mut y = Array::unfilled(x.device(), self.shape.0 * count)?;
-            self.multiply(count, x.view(), Blend::overwriting(), y.view_mut()).map(|()| y)
-        })
+        interleaved::multiply_each(self, each, Self::multiply)
     }
 
     fn shares_pass(&self, count: usize) -> bool {

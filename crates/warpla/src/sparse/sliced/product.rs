@@ -2,7 +2,7 @@
 
 use super::{HEADER, SLICE, Sliced};
 use crate::cuda::{Grid, Source, WARP, source};
-use crate::operator::{FusedOperator, Operands, StoredMatrix, one_by_one};
+use crate::operator::{FusedOperator, Operands, StoredMatrix};
 use crate::primitives::{Sum, dot_of_slices, vector};
 use crate::sparse::blend::Blend;
 use crate::sparse::interleaved;
@@ -141,13 +141,7 @@ impl<T: Scalar> FusedOperator<T> for Sliced<T> {
     }
 
     fn apply_each(&self, each: Vec<Operands<T>>) -> Result<()> {
-        if !self.shares_pass(each.len()) {
-            return one_by_one(self, each);
-        }
-        interleaved::apply_each(each, None, |count, x| {
-            let mut y = Array::unfilled(x.device(), self.shape.0 * count)?;
-            self.multiply(count, x.view(), Blend::overwriting(), y.view_mut()).map(|()| y)
-        })
+        interleaved::multiply_each(self, each, Self::multiply)
     }
 
     fn shares_pass(&self, count: usize) -> bool {
