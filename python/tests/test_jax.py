@@ -61,6 +61,17 @@ def test_the_report_describes_the_rounded_solution(jax, device):
         assert residual(A.to_scipy(), b, warpla.solve(A, b).x) <= 1e-8
 
 
+def test_each_rounded_column_is_judged_on_its_own(jax, device):
+    a = np.diag([3.0, 2.0])
+    b = jax.numpy.eye(2)
+    result = warpla.solve(a, b, rtol=1e-12, check=False, device=device)
+    # Single precision holds a half, but not a third.
+    assert [own.converged for own in result.right_hand_sides] == [False, True]
+    assert not result.converged
+    assert result.residual == pytest.approx(residual(a, b[:, 0], result.x[:, 0]), rel=1e-6)
+    assert warpla.solve(a, b, device=device).limited_by_rounding
+
+
 def test_a_solution_beyond_single_precision_is_an_error(jax, device):
     b = jax.numpy.ones(2)
     for scale in 1e-50, 1e50:

@@ -14,13 +14,17 @@ from warpla._arrays import (
     ENABLE_X64,
     Array,
     DType,
-    host_tensor,
-    narrowed,
     scalar_type,
     wrap_vectors,
 )
 from warpla._config import as_json
-from warpla._errors import ConvergenceError, InputError, InputTypeError, own_memory_errors
+from warpla._errors import (
+    ConvergenceError,
+    InputError,
+    InputTypeError,
+    RangeError,
+    own_memory_errors,
+)
 from warpla._formats import has_entries
 from warpla._linear import Destination, copy_of
 from warpla._matrix import SparseMatrix, native_matrix, new_values, ranks_in
@@ -31,10 +35,6 @@ from warpla._results import SolveResult, result_of
 
 Callback = Callable[[int, float], Any]
 Report = dict[str, Any]
-
-#: With the default rtol, rounding x to single precision may leave this residual: the root of that
-#: precision's own default.
-_ROUNDED_RESIDUAL = 1e-2
 
 
 def config_of(method: str, restart: int, memory_budget: int | None = None) -> dict[str, Any]:
@@ -94,14 +94,25 @@ class _Run:
     native: _core.Solver
     b: Array
     dtype: DType
+    #: The type that the caller's library will hold x in. JAX's may be narrower.
+    held: DType
     ranks: Ranks
 
     def __call__(self, x0: Array | None, x: _core.Tensor, stopping: Stopping) -> Report:
         start = None if x0 is None else x0.tensor(self.dtype)
-        given = self.b.tensor(self.dtype), start, x, stopping
-        # A callback's exception must reach the other ranks before they see a mere stop.
-        report, history, failure = together(self.ranks, lambda: self.native.solve(*given))
-        return {**json.loads(report), "history": np.array(history), "failure": failure}
+        given = self.b.tensor(self.dtype), start, x, self.held.name, stopping
+        advice = "" if self.held == self.dtype else f". JAX holds x in {self.held}: {ENABLE_X64}"
+        try:
+            # A callback's exception must reach the other ranks before they see a mere stop.
+            text, history, failure = together(self.ranks, lambda: self.native.solve(*given))
+        except RangeError as error:
+            if not advice:
+                raise
+            raise RangeError(f"{error}{advice}") from None
+        report = json.loads(text)
+        if failure and report["limited_by_rounding"]:
+            failure += advice
+        return {**report, "history": np.array(history), "failure": failure}
 
     def into(
         self, destination: Destination, x0: Array | None, stopping: Stopping
@@ -124,32 +135,6 @@ class _Run:
         finally:
             scratch.release()
         return scratch.result() if report["failure"] else destination.result, report
-
-    def rounded(
-        self, destination: Destination, x0: Array | None, stopping: Stopping, held: DType
-    ) -> tuple[Any, Report]:
-        """For a library that holds x in a narrower type. The report describes the rounded x."""
-        exact = np.empty(self.b.shape, self.dtype)
-        report = self(x0, host_tensor(exact), stopping)
-        rounded = Array(narrowed(exact, held))
-        # A solve of no steps measures its starting guess.
-        measuring = Stopping(stopping.rtol, stopping.atol, 0, stopping.trans, last_iterate=True)
-        x, measured = self.into(destination, rounded, measuring)
-        columns = list(zip(report["right_hand_sides"], measured["right_hand_sides"], strict=True))
-        for facts, new in [(report, measured), (report["path"][-1], measured), *columns]:
-            facts |= {key: new[key] for key in ("residual", "backward_error") if key in facts}
-        is_close = stopping.rtol is None and measured["residual"] <= _ROUNDED_RESIDUAL
-        report["limited_by_rounding"] |= report["converged"] and not measured["converged"]
-        if report["converged"] and not (measured["converged"] or is_close):
-            report["converged"] = False
-            report["path"][-1]["reason"] = "stagnation"
-            for facts, new in columns:
-                facts |= {} if new["converged"] else {"converged": False, "reason": "stagnation"}
-            report["failure"] = (
-                f"the solution misses the tolerance once it is rounded to JAX's {held}, with a "
-                f"residual of {measured['residual']:.1e}: {ENABLE_X64}"
-            )
-        return x, report
 
 
 @dataclass(frozen=True)
@@ -238,11 +223,9 @@ class Setups:
                 operator.like = vector
         if observer := stopping.observer:
             stopping = replace(stopping, observer=lambda x: observer(copy_of(x, vector)))
-        run = _Run(self._native, vector, dtype, self._ranks)
         held = vector.held_type(dtype) if out is None else dtype
-        if any(self._ranks.gather(held != dtype)) if self._ranks else held != dtype:
-            x, report = run.rounded(destination, guess, stopping, held)
-        elif raises and (destination.overlaps(vector) or destination.overlaps(guess)):
+        run = _Run(self._native, vector, dtype, held, self._ranks)
+        if raises and (destination.overlaps(vector) or destination.overlaps(guess)):
             x, report = run.into_input(destination, guess, stopping)
         else:
             x, report = run.into(destination, guess, stopping)

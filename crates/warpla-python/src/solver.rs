@@ -60,6 +60,7 @@ impl Solver {
         b: &Tensor,
         x0: Option<&Tensor>,
         x: &Tensor,
+        held: &str,
         stopping: &Stopping,
     ) -> warpla::Result<Report> {
         let mut solver = self.unless_busy()?;
@@ -90,7 +91,7 @@ impl Solver {
                 .map_err(|exception| Error::Operator(exception.into()))
             });
         }
-        let (solution, report) = solver.attempt(&b, x0.as_ref(), controls)?;
+        let (solution, report) = solver.attempt_for(held.parse()?, &b, x0.as_ref(), controls)?;
         if let Some(exception) = raised {
             return Err(Error::Operator(exception.into()));
         }
@@ -144,15 +145,17 @@ impl Solver {
     }
 
     /// Writes the best iterate into `x`, and returns the report as JSON, its history, and any failure.
+    /// `held` is the type that the caller will hold `x` in.
     fn solve(
         &self,
         py: Python,
         b: &Tensor,
         x0: Option<&Tensor>,
         x: &Tensor,
+        held: &str,
         stopping: Stopping,
     ) -> PyResult<(String, Vec<f64>, Option<String>)> {
-        let report = native(py, || self.attempt(b, x0, x, &stopping))?;
+        let report = native(py, || self.attempt(b, x0, x, held, &stopping))?;
         let failure = report.failure();
         Ok((report.to_json().to_string(), report.history, failure))
     }

@@ -156,6 +156,21 @@ impl Solver {
         x0: Option<&Vectors>,
         controls: Controls<u8>,
     ) -> Result<(Vectors, Report)> {
+        self.attempt_for(b.dtype(), b, x0, controls)
+    }
+
+    /// The same for a caller who will hold x in the type `held`. If that has less precision than b
+    /// on any rank, x is rounded to it, and the report describes the rounded x.
+    pub fn attempt_for(
+        &mut self,
+        held: DType,
+        b: &Vectors,
+        x0: Option<&Vectors>,
+        controls: Controls<u8>,
+    ) -> Result<(Vectors, Report)> {
+        let ranks = self.recipe.ranks();
+        let is_rounded =
+            ranks.together(|| ranks.any(b.dtype().is_double() && !held.is_double()))?;
         let device = match &self.recipe.system {
             System::Matrix(a) => a.facts().device,
             System::Operator(_, choice) => choice.resolve(b.device(), 0)?,
@@ -167,7 +182,11 @@ impl Solver {
             if let Some(x0) = x0 {
                 controls = controls.x0(x0.view::<T>()?);
             }
-            let solution = set_up.typed::<T>().attempt_many(b.count(), b.view::<T>()?, controls)?;
+            let solver = set_up.typed::<T>();
+            let solution = match is_rounded {
+                true => solver.attempt_rounded(b.count(), b.view::<T>()?, controls)?,
+                false => solver.attempt_many(b.count(), b.view::<T>()?, controls)?,
+            };
             Ok((Vectors::new(solution.x, b.count()), solution.report))
         })
     }

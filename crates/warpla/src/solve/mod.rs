@@ -8,6 +8,7 @@ mod options;
 mod problem;
 mod report;
 mod right_sides;
+mod rounding;
 mod setup;
 mod transposed;
 mod width;
