@@ -71,6 +71,46 @@ def solves():
     assert_allclose(whole(generated @ x[generated.local_rows]), b, atol=1e-14)
 
 
+def rectangles():
+    a = sp.random_array((40, 25), density=0.3, format="csr", rng=np.random.default_rng(1))
+    own = own_part(40)
+    # These are even, so a rank without rows still owns columns.
+    columns = range(25 * COMM.rank // COMM.size, 25 * (COMM.rank + 1) // COMM.size)
+    x = np.sin(np.arange(25))
+    y = np.cos(np.arange(40))
+    given = {"comm": COMM, "device": DEVICE, "local_columns": columns}
+    rows = a[own]
+    arrays = rows.data, rows.indices, rows.indptr
+    for A in (
+        warpla.SparseMatrix(rows, **given),
+        warpla.SparseMatrix(warpla.SparseMatrix(rows), **given),
+        warpla.SparseMatrix.from_csr(*arrays, shape=rows.shape, prepare=False, **given),
+    ):
+        assert (A.shape, A.local_rows, A.local_columns) == (a.shape, range(40)[own], columns)
+        assert (A.T.local_rows, A.T.local_columns) == (columns, A.local_rows)
+        assert (A.to_scipy() != rows).nnz == 0
+        assert_allclose(A @ x[columns], (a @ x)[own], atol=1e-14)
+        assert_allclose(A.T @ (1j * y[own]), 1j * (a.T @ y)[columns], atol=1e-14)
+        A.update_values(2 * rows)
+        assert_allclose(A.rmatvec(y[own]), 2 * (a.T @ y)[columns], atol=1e-14)
+
+    with pytest.raises(warpla.InputError, match="must be square"):
+        warpla.solve(A, y[own])
+    with pytest.raises(warpla.InputError, match="local columns"):
+        warpla.SparseMatrix(rows, comm=COMM)
+    for wrong, error, message in [
+        (range(columns.start, 24), warpla.InputError, "24 columns in all"),
+        (range(columns.start + 1, 25), warpla.InputError, "follow each other"),
+        (range(columns.start, 26), warpla.InputError, "beyond"),
+        (25, warpla.InputTypeError, "range of columns"),
+        *[(None, warpla.InputError, "all ranks")] * (COMM.size > 1),
+    ]:
+        with pytest.raises(error, match=message):
+            warpla.SparseMatrix(rows, comm=COMM, local_columns=wrong if IS_LAST else columns)
+    with pytest.raises(warpla.InputError, match="needs comm"):
+        warpla.SparseMatrix(a, local_columns=range(25))
+
+
 def chains():
     n, own = 60, own_part(60)
     q = sp.diags_array([2.0, 1.0], offsets=[-1, 1], shape=(n, n)).tocsr()

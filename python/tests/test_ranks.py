@@ -55,6 +55,12 @@ def test_on_each_rank(check, devices, request):
 
 
 @needs_mpi
+@pytest.mark.parametrize("devices", ["cpu", "cpu cuda cpu"])
+def test_rectangular_matrices(devices, request):
+    test_on_each_rank("rectangles", devices, request)
+
+
+@needs_mpi
 def test_the_example():
     printed = mpirun(2, sys.executable, "-m", "mpi4py", ROOT / "python/examples/ranks.py").stdout
     # The drift is 1/2, and the wall at 0 adds the mean of a geometric distribution.

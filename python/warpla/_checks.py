@@ -23,6 +23,13 @@ def optional_count(value: Any, name: str) -> int | None:
     return None if value is None else count(value, name)
 
 
+def span(value: Any, name: str, of: str) -> range:
+    """Some consecutive numbers from 0 on."""
+    if not isinstance(value, range) or value.step != 1 or min(value.start, value.stop) < 0:
+        raise InputTypeError(f"{name} must be a range of {of}, not {value!r}")
+    return range(count(value.start, name), count(value.stop, name))
+
+
 def flag(value: Any, name: str) -> bool:
     """A string is refused, because "false" would be true."""
     if not isinstance(value, str):

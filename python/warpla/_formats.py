@@ -24,11 +24,16 @@ class Parts(NamedTuple):
     values: Any
 
     def assemble(
-        self, device: str, at_least: DType | None = None, ranks: Ranks = None
+        self,
+        device: str,
+        at_least: DType | None = None,
+        ranks: Ranks = None,
+        columns: tuple[int, int] | None = None,
     ) -> _core.Matrix:
         """Builds plain CSR, which shares the caller's arrays if they have the right form.
 
         With `ranks`, these are this rank's rows, and the result is the distributed matrix.
+        `columns` are the ends of those that this rank owns, unless they are its rows'.
         """
         outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
         values = wrap(self.values, "the matrix")
@@ -49,7 +54,7 @@ class Parts(NamedTuple):
         device = _core.choose_device(device, values.device, math.prod(values.shape), ranks)
         tensors = outer.tensor(types[0]), inner.tensor(types[1]), values.tensor(dtype)
         rows = _core.Matrix(self.format, self.shape, *tensors, device)
-        return rows if ranks is None else rows.distributed(ranks)
+        return rows if ranks is None else rows.distributed(ranks, columns)
 
     def shared_or_placed(self) -> _core.Matrix:
         """Builds plain CSR where the values are if it can share them, and otherwise as "auto".

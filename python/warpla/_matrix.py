@@ -62,29 +62,50 @@ class SparseMatrix(Linear):
     products, but not their indices.
 
     With `comm`, an mpi4py communicator, `a` holds this rank's rows with all the columns. The ranks'
-    rows follow each other and make up a square matrix. Vectors are then each rank's own part, and
-    all ranks make the same calls.
+    rows follow each other. Vectors are then each rank's own part, and all ranks make the same
+    calls. The matrix is square, unless each rank gives the range of its `local_columns`: its part
+    of x in a product. Those follow each other too.
     """
 
     _how_to_change = "call update_values, or build a new matrix"
     _source: UnsortedSource | None = None
 
     def __init__(
-        self, a: Any, *, device: str = "auto", prepare: bool = True, comm: Any = None
+        self,
+        a: Any,
+        *,
+        device: str = "auto",
+        prepare: bool = True,
+        comm: Any = None,
+        local_columns: range | None = None,
     ) -> None:
         ranks = ranks_of(comm) or ranks_in(a)
-        together(ranks, lambda: self._take(a, str(device), _checks.flag(prepare, "prepare"), ranks))
 
-    def _take(self, a: Any, device: str, prepare: bool, ranks: Ranks) -> None:
+        def take() -> None:
+            columns = None
+            if local_columns is not None:
+                if not ranks or ranks_in(a):
+                    raise InputError("local_columns needs comm, and rows that have none yet")
+                own = _checks.span(local_columns, "local_columns", "columns")
+                columns = own.start, own.stop
+            self._take(a, str(device), _checks.flag(prepare, "prepare"), ranks, columns)
+
+        together(ranks, take)
+
+    def _take(
+        self, a: Any, device: str, prepare: bool, ranks: Ranks, columns: tuple[int, int] | None
+    ) -> None:
         if isinstance(a, SparseMatrix):
-            native = native_matrix(a, device, ranks=ranks)
+            native = native_matrix(a, device, ranks=ranks, columns=columns)
             self._adopt(native, prepare, a._data_shape)
             self._version.shared = None if prepare else a._version.shared
             self._source = a._source
         else:
             parts = a if isinstance(a, Parts) else parts_of(a)
-            is_free = device == "auto" and not prepare and not ranks
-            native = parts.shared_or_placed() if is_free else parts.assemble(device, ranks=ranks)
+            if device == "auto" and not prepare and not ranks:
+                native = parts.shared_or_placed()
+            else:
+                native = parts.assemble(device, ranks=ranks, columns=columns)
             self._adopt(native, prepare, np.shape(parts.values))
             self._version.shared = self._if_shared(wrap(parts.values, "the matrix"))
             if native.was_reordered:
@@ -127,12 +148,12 @@ class SparseMatrix(Linear):
         device: str = "auto",
         prepare: bool = True,
         comm: Any = None,
+        local_columns: range | None = None,
     ) -> SparseMatrix:
         """From CSR arrays of any library, with SciPy's meaning."""
         checked = together(ranks_of(comm), lambda: _checks.shape(shape))
-        return cls(
-            Parts("csr", checked, indptr, indices, data), device=device, prepare=prepare, comm=comm
-        )
+        parts = Parts("csr", checked, indptr, indices, data)
+        return cls(parts, device=device, prepare=prepare, comm=comm, local_columns=local_columns)
 
     @classmethod
     def from_bsr(
@@ -145,12 +166,12 @@ class SparseMatrix(Linear):
         device: str = "auto",
         prepare: bool = True,
         comm: Any = None,
+        local_columns: range | None = None,
     ) -> SparseMatrix:
         """From BSR arrays of any library, with SciPy's meaning: `data[k]` is a dense block."""
         checked = together(ranks_of(comm), lambda: _checks.shape(shape))
-        return cls(
-            Parts("bsr", checked, indptr, indices, data), device=device, prepare=prepare, comm=comm
-        )
+        parts = Parts("bsr", checked, indptr, indices, data)
+        return cls(parts, device=device, prepare=prepare, comm=comm, local_columns=local_columns)
 
     @collective
     def update_values(self, data: Any) -> None:
@@ -207,8 +228,13 @@ class SparseMatrix(Linear):
 
     @property
     def local_rows(self) -> range:
-        """This rank's rows, and so its part of each vector. Without `comm`, all rows."""
+        """This rank's rows, and so its part of A x. Without `comm`, all rows."""
         return range(*self._native.rows)
+
+    @property
+    def local_columns(self) -> range:
+        """The columns that this rank owns, and so its part of x. Without `comm`, all columns."""
+        return range(*self._native.columns)
 
     @property
     def nnz(self) -> int:
@@ -292,7 +318,7 @@ class SparseMatrix(Linear):
     @own_memory_errors
     def _converted_product(self, x: Any, out: Any, factors: _core._Factors, at_least: DType) -> Any:
         version = self._version
-        vectors = wrap_vectors(x, "x", version.native.local_width, count=None)
+        vectors = wrap_vectors(x, "x", len(self.local_columns), count=None)
         dtype = widest(self._ranks, np.promote_types(at_least, scalar_type(vectors.dtype, "x")))
         multiply = functools.partial(version.ready().multiply_add, factors)
         y = product(vectors, len(self.local_rows), out, dtype, multiply, adds=any(factors[1]))
@@ -319,20 +345,24 @@ def ranks_in(a: Any) -> Ranks:
 
 
 def native_matrix(
-    a: Any, device: Any = "auto", at_least: DType | None = None, ranks: Ranks = None
+    a: Any,
+    device: Any = "auto",
+    at_least: DType | None = None,
+    ranks: Ranks = None,
+    columns: tuple[int, int] | None = None,
 ) -> _core.Matrix:
     """Any matrix as a native one, with no more copying than its device and type demand.
 
-    With ranks, one that has none is taken as this rank's rows.
+    With ranks, one that has none is taken as this rank's rows. `Parts.assemble` explains `columns`.
     """
     if not isinstance(a, SparseMatrix):
-        return parts_of(a).assemble(str(device), at_least, ranks)
+        return parts_of(a).assemble(str(device), at_least, ranks, columns)
     ranks = a._ranks or ranks
     dtype = widest(ranks, a.dtype if at_least is None else np.promote_types(a.dtype, at_least))
     native = a._current().promoted(dtype.name)
     # Its device has been chosen already, so "auto" does not weigh its size again.
     native = native.to_device(_core.choose_device(str(device), a.device, 0, ranks))
-    return native.distributed(ranks) if ranks and not a._ranks else native
+    return native.distributed(ranks, columns) if ranks and not a._ranks else native
 
 
 def new_values(a: Any, device: str, dtype: DType, ranks: Ranks) -> _core.Matrix:

@@ -168,10 +168,11 @@ impl Matrix {
         (rows.start, rows.end)
     }
 
-    /// The number of this rank's columns.
+    /// The ends of this rank's columns.
     #[getter]
-    fn local_width(&self) -> usize {
-        self.inner.facts().local_columns.len()
+    fn columns(&self) -> (usize, usize) {
+        let columns = &self.inner.facts().local_columns;
+        (columns.start, columns.end)
     }
 
     #[getter]
@@ -194,8 +195,13 @@ impl Matrix {
         self.inner.facts().was_reordered
     }
 
-    fn distributed(&self, py: Python, ranks: Ranks) -> PyResult<Self> {
-        build(py, || self.inner.distributed(&ranks.0))
+    fn distributed(
+        &self,
+        py: Python,
+        ranks: Ranks,
+        columns: Option<(usize, usize)>,
+    ) -> PyResult<Self> {
+        build(py, || self.inner.distributed(&ranks.0, columns.map(|(start, end)| start..end)))
     }
 
     fn local_part(&self, py: Python) -> PyResult<Self> {

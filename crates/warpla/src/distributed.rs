@@ -7,6 +7,6 @@
 pub use crate::group::{Communicator, Ranks};
 pub use crate::precond::Schwarz;
 
-/// One type serves a process on its own and many ranks. [`Matrix::new`] and
-/// [`Matrix::from_local_csr`] spread it.
+/// One type serves a process on its own and many ranks. [`Matrix::new`],
+/// [`Matrix::with_local_columns`] and [`Matrix::from_local_csr`] spread it.
 pub type Matrix<T> = crate::SparseMatrix<T>;

@@ -104,8 +104,7 @@ class Chain(Fixed):
             own = local_states
             if own is None:
                 own = range(*ranks.share(states)) if ranks else range(states)
-            if not isinstance(own, range) or own.step != 1 or min(own.start, own.stop) < 0:
-                raise InputTypeError(f"local_states must be a range of states, not {own!r}")
+            own = _checks.span(own, "local_states", "states")
             builder = _annotated(kind, (states, own, ranks), labels, rewards)
             return builder, _inputs.moves_of_chunks(chunks, states, own), device
 

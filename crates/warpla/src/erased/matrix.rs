@@ -107,12 +107,19 @@ impl Matrix {
     pub fn placed(&self, choice: DeviceChoice, ranks: Option<&Ranks>) -> Result<Self> {
         let device = ranks.cloned().unwrap_or_default().device(choice, self.facts().nnz)?;
         let moved = self.to_device(device)?;
-        ranks.map_or_else(|| Ok(moved.clone()), |ranks| moved.distributed(ranks))
+        ranks.map_or_else(|| Ok(moved.clone()), |ranks| moved.distributed(ranks, None))
     }
 
-    /// The square matrix of which these are this rank's rows.
-    pub fn distributed(&self, ranks: &Ranks) -> Result<Self> {
-        with_typed!(self, rows: T => Self::new(SparseMatrix::new(ranks, rows)?))
+    /// The matrix of which these are this rank's rows. It is square, unless each rank names the
+    /// `columns` that it owns.
+    pub fn distributed(&self, ranks: &Ranks, columns: Option<Range<usize>>) -> Result<Self> {
+        ranks.together(|| {
+            ranks.require_alike(columns.is_some(), "kind of layout for the columns")
+        })?;
+        with_typed!(self, rows: T => Self::new(match columns {
+            Some(columns) => SparseMatrix::with_local_columns(ranks, rows, columns)?,
+            None => SparseMatrix::new(ranks, rows)?,
+        }))
     }
 
     /// See [`SparseMatrix::local_part`].

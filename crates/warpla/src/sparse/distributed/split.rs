@@ -19,10 +19,35 @@ impl<T: Scalar> SparseMatrix<T> {
             let all = group.all_rows(len);
             require!(
                 width == all,
-                "the matrix must be square, but the ranks have {all} rows in all and {width} columns"
+                "the matrix must be square, but the ranks have {all} rows in all and {width} \
+                 columns: for another shape, give each rank its local columns"
             );
             let own = group.own_rows();
             Self::distributed(rows, [group.clone(), group], own, u64::from)
+        })
+    }
+
+    /// [`new`](Self::new) for a matrix of any shape. Each rank also names the columns that it owns,
+    /// which are its part of x in a product. The ranks' columns follow each other.
+    pub fn with_local_columns(ranks: &Ranks, rows: &Self, columns: Range<usize>) -> Result<Self> {
+        ranks.together(|| {
+            let (len, width) = rows.shape();
+            require!(columns.end <= width, "the local columns {columns:?} go beyond all {width}");
+            let groups = [Group::new(ranks, len)?, Group::new(ranks, columns.len())?];
+            let own = groups[1].own_rows();
+            let all = groups[1].all_rows(own.len());
+            require!(
+                own.is_empty() || own == columns,
+                "the ranks' columns must follow each other, so the local ones should start at {}, \
+                 not {}",
+                own.start,
+                columns.start
+            );
+            require!(
+                all == width,
+                "the ranks own {all} columns in all, but the matrix has {width}"
+            );
+            Self::distributed(rows, groups, own, u64::from)
         })
     }
 
