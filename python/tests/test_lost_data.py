@@ -45,6 +45,21 @@ def test_the_best_iterate_goes_to_out_where_that_loses_nothing_or_was_asked_for(
     assert np.linalg.norm(b - a @ x) < first < np.linalg.norm(b)
 
 
+def test_no_result_overwrites_the_values_that_a_matrix_shares(system, device):
+    a, b = system
+    given = a.data.copy()
+    A = warpla.SparseMatrix(a, prepare=False, device="cpu")
+    solver = warpla.Solver(A, device=device)
+    for call in A.matvec, A.rmatvec, solver.solve:
+        for out in a.data[:200], a.data[:400:2], a.data[-200:]:
+            with pytest.raises(warpla.InputError, match="out overlaps the values"):
+                call(b, out=out)
+    assert_array_equal(a.data, given)
+    # A prepared matrix has a copy, so that array is the caller's to write.
+    expected = a @ b
+    assert_allclose(warpla.SparseMatrix(a, device=device).matvec(b, out=a.data[:200]), expected)
+
+
 def test_a_tensor_survives_a_failed_solve_into_itself(system, torch_on):
     torch, device = torch_on
     b = torch.tensor(system[1], device=device)

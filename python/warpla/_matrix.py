@@ -34,15 +34,14 @@ if TYPE_CHECKING:
 class _Version:
     """One set of a matrix's values, with the Python objects that belong to it.
 
-    New values replace it whole. So a thread that is still transposing the old ones files the result
-    under the old version, where no later call looks.
+    New values replace it whole, so that no thread sees a mixture of the old and the new.
     """
 
     native: _core.Matrix
     #: The caller's values, if a plain matrix may share them on a GPU.
     shared: Array | None = None
-    #: The transpose and the conjugate one, each with the version that it was given.
-    transposes: dict[bool, tuple[SparseMatrix, _Version]] = field(default_factory=dict)
+    #: The objects around the native transpose and the conjugate one.
+    transposes: dict[bool, SparseMatrix] = field(default_factory=dict)
 
     def ready(self) -> _core.Matrix:
         """The native matrix, ready for warpla's own stream once the caller's writes have run."""
@@ -277,13 +276,16 @@ class SparseMatrix(Linear):
 
     def _transposed(self, conjugate: bool) -> SparseMatrix:
         version = self._version
+        native = version.ready().transposed(conjugate)
         kept = version.transposes.get(conjugate)
-        # The values of a plain matrix may have changed, and so may those of the copy.
-        if kept and self._is_prepared and kept[0]._version is kept[1]:
-            return kept[0]
-        matrix = SparseMatrix._of(version.ready().transposed(conjugate), prepare=False)
-        version.transposes[conjugate] = matrix, matrix._version
-        return matrix
+        if kept is None or not kept._native.is_same(native):
+            kept = version.transposes[conjugate] = SparseMatrix._of(native, prepare=False)
+        return kept
+
+    def _require_apart(self, out: Any) -> None:
+        if out is not None and not (self._is_prepared or self._ranks):
+            addresses = wrap(out, "out").extent()
+            self._native.require_apart(addresses.start, addresses.stop)
 
     def matvec(self, x: Any, *, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
         """`alpha * A @ x + beta * out`, in `out` or else as an array like `x` on its device.
@@ -319,6 +321,7 @@ class SparseMatrix(Linear):
     def _converted_product(self, x: Any, out: Any, factors: _core._Factors, at_least: DType) -> Any:
         version = self._version
         vectors = wrap_vectors(x, "x", len(self.local_columns), count=None)
+        self._require_apart(out)
         dtype = widest(self._ranks, np.promote_types(at_least, scalar_type(vectors.dtype, "x")))
         multiply = functools.partial(version.ready().multiply_add, factors)
         y = product(vectors, len(self.local_rows), out, dtype, multiply, adds=any(factors[1]))
@@ -330,6 +333,7 @@ class SparseMatrix(Linear):
 
     def rmatvec(self, x: Any, *, out: Any = None) -> Any:
         """`A.H @ x`, under SciPy's name for it."""
+        self._require_apart(out)
         return self.H.matvec(x, out=out)
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -147,6 +148,11 @@ class _Matrix:
     local_rows: int
 
 
+def _weakly(a: Any) -> weakref.ref[SparseMatrix] | None:
+    """A solver has its own copy of the entries, and must not keep the caller's alive."""
+    return weakref.ref(a) if isinstance(a, SparseMatrix) else None
+
+
 class Setups:
     """A native solver, with what it takes to hand it the caller's objects and arrays."""
 
@@ -160,6 +166,7 @@ class Setups:
         at_least: DType | None = None,
     ) -> None:
         self._ranks = ranks_in(A)
+        self._source = _weakly(A)
         #: One that the caller has built or written. Any other is a part of the configuration.
         self._preconditioner: Preconditioner | UserOperator | None = None
         given: _core.Preconditioner | _core.Callable | None = None
@@ -206,6 +213,7 @@ class Setups:
         if isinstance(self._a, UserOperator):
             raise InputError("a Solver for an operator has no values to update")
         self._native.update(new_values(A, self._a.device, self._a.dtype, self._ranks), refactor)
+        self._source = _weakly(A)
 
     @own_memory_errors
     def solve(self, b: Any, x0: Any, out: Any, stopping: Stopping, raises: bool = False) -> Outcome:
@@ -218,6 +226,8 @@ class Setups:
         dtype = np.dtype(self._native.dtype_for(of_b, of_guess))
 
         destination = Destination(vector, rows, dtype, out)
+        if source := self._source and self._source():
+            source._require_apart(out)
         for operator in self._a, self._preconditioner:
             if isinstance(operator, UserOperator):
                 operator.like = vector

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pyo3::prelude::*;
 use warpla::erased::{self, DType};
 use warpla::io::{MatrixFile, WriteOptions};
-use warpla::{Array, Complex64, Device, Index, Scalar, SparseMatrix};
+use warpla::{Array, Complex64, Device, Index, Scalar, SparseMatrix, ViewMut};
 
 use crate::dtype::{with_index, with_scalar};
 use crate::errors::{native, raise};
@@ -195,6 +195,15 @@ impl Matrix {
         self.inner.facts().was_reordered
     }
 
+    fn is_same(&self, other: &Self) -> bool {
+        self.inner.is_same(&other.inner)
+    }
+
+    /// Takes the ends of the addresses that a result would be written to.
+    fn require_apart(&self, py: Python, start: usize, end: usize) -> PyResult<()> {
+        self.inner.require_apart(start..end).map_err(|error| raise(py, error))
+    }
+
     fn distributed(
         &self,
         py: Python,
@@ -255,7 +264,9 @@ impl Matrix {
             let [alpha, beta] = scalars(factors.unwrap_or(((1.0, 0.0), (0.0, 0.0))));
             // SAFETY: the matrix was waited for when it was built, and `drop` waits on its behalf.
             unsafe {
-                shortcut.product(facts.device, facts.shape, x, out, |x, y| {
+                shortcut.product(facts.device, facts.shape, x, out, |x, y: ViewMut<T>| {
+                    let start = y.view().as_ptr().addr();
+                    self.inner.require_apart(start..start + y.len() * size_of::<T>())?;
                     self.ran_on_callers_stream.store(true, Relaxed);
                     a.multiply_add(alpha, x, beta, y)
                 })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Vectors;
 use super::dtype::{DType, Erased, with_scalar};
@@ -13,7 +13,7 @@ use crate::scalar::Math;
 use crate::{Complex64, Device, DeviceChoice, Result, Scalar, SparseMatrix, gallery};
 
 /// A [`SparseMatrix`] with one set of values. New values make a new one, so the copies that it
-/// keeps in wider types can never be those of other values. Clones share everything.
+/// keeps, transposed or in wider types, can never be those of other values. Clones share everything.
 #[derive(Clone)]
 pub struct Matrix(Arc<Version>);
 
@@ -21,6 +21,10 @@ struct Version {
     typed: Erased,
     facts: Facts,
     wider: Mutex<Vec<Matrix>>,
+    /// The transpose and the adjoint.
+    transposes: [OnceLock<Matrix>; 2],
+    /// Where the values are, if a caller may share them.
+    shared_addresses: Range<usize>,
 }
 
 /// What is known of a [`Matrix`] without its type. [`SparseMatrix`] explains the fields.
@@ -70,7 +74,13 @@ impl Matrix {
             is_prepared: a.is_prepared(),
             was_reordered: a.was_reordered(),
         };
-        Ok(Self(Arc::new(Version { typed: Erased::new::<T>(a), facts, wider: Mutex::default() })))
+        Ok(Self(Arc::new(Version {
+            shared_addresses: a.shared_addresses(),
+            typed: Erased::new::<T>(a),
+            facts,
+            wider: Mutex::default(),
+            transposes: Default::default(),
+        })))
     }
 
     /// Reads a file, to the CPU.
@@ -95,6 +105,21 @@ impl Matrix {
     /// The matrix itself, if `T` is its type.
     pub fn typed<T: Scalar>(&self) -> Result<&SparseMatrix<T>> {
         self.0.typed.get()
+    }
+
+    /// Whether the two are clones of each other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Fails if a result at these addresses would overwrite values that it shares with a caller.
+    pub fn require_apart(&self, out: Range<usize>) -> Result<()> {
+        let own = &self.0.shared_addresses;
+        require!(
+            own.start.max(out.start) >= own.end.min(out.end),
+            "out overlaps the values that the matrix shares: write to another array"
+        );
+        Ok(())
     }
 
     /// The processes that hold it.
@@ -164,9 +189,18 @@ impl Matrix {
         with_typed!(self, a: T => with_scalar!(dtype, U => Self::new(a.cast::<U>()?)))
     }
 
-    /// The transpose, or with `conjugate` the adjoint.
+    /// The transpose, or with `conjugate` the adjoint. Like a [wider copy](Self::promoted), only a
+    /// prepared matrix keeps it.
     pub fn transposed(&self, conjugate: bool) -> Result<Self> {
-        with_typed!(self, a: T => Self::new(if conjugate { a.adjoint() } else { a.transpose() }?))
+        let conjugate = conjugate && self.facts().dtype.is_complex();
+        let kept = &self.0.transposes[usize::from(conjugate)];
+        if let Some(kept) = kept.get() {
+            return Ok(kept.clone());
+        }
+        let new = with_typed!(self, a: T => {
+            Self::new(if conjugate { a.adjoint() } else { a.transpose() }?)
+        })?;
+        Ok(if self.facts().is_prepared { kept.get_or_init(|| new).clone() } else { new })
     }
 
     /// See [`SparseMatrix::update_values`].

@@ -102,6 +102,17 @@ impl<T: Scalar> SparseMatrix<T> {
         Ok(())
     }
 
+    /// The addresses of the values that it may share with a caller. A prepared matrix has none.
+    pub(crate) fn shared_addresses(&self) -> std::ops::Range<usize> {
+        match &self.storage {
+            Storage::Plain(plain) if !self.is_prepared => {
+                let start = plain.values.view().as_ptr().addr();
+                start..start + plain.values.bytes()
+            }
+            _ => 0..0,
+        }
+    }
+
     /// The `nnz` values on this matrix's device, in the order of CSR. Without an `order`, they were
     /// given in that.
     fn sorted_values(
