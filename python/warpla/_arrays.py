@@ -126,7 +126,8 @@ class Array:
 
     def may_overlap(self, other: Array) -> bool:
         """Whether writing to one could change the other."""
-        own, theirs = self.extent(), other.extent()
+        own = self.extent()
+        theirs = other.extent()
         return max(own.start, theirs.start) < min(own.stop, theirs.stop)
 
     def held_type(self, dtype: DType) -> DType:
@@ -196,7 +197,8 @@ class GpuArray(Array):
 
 class CupyArray(GpuArray):
     def __init__(self, data: Any) -> None:
-        self.data, self.device = data, f"cuda:{data.device.id}"
+        self.data = data
+        self.device = f"cuda:{data.device.id}"
 
     def tensor_on_own_stream(self, dtype: DType) -> _core.Tensor:
         with self.data.device:
@@ -228,7 +230,8 @@ class CupyArray(GpuArray):
 
 class TorchArray(GpuArray):
     def __init__(self, data: Any) -> None:
-        self.data, self.device = data, str(data.device)
+        self.data = data
+        self.device = str(data.device)
 
     def extent(self) -> range:
         size = self.data.element_size()
@@ -267,7 +270,8 @@ class OtherArray(Array):
     """Any other DLPack array. Its stream is unknown, so warpla waits before it returns."""
 
     def __init__(self, data: Any, library: Any) -> None:
-        self.data, self.library = data, library
+        self.data = data
+        self.library = library
         kind, ordinal = data.__dlpack_device__()
         self.device = f"cuda:{ordinal}" if kind in _DLPACK_GPU_TYPES else "cpu"
         self._shared: Any = data
@@ -333,7 +337,8 @@ class StagedArray(Array):
     """A PyTorch tensor on a device that warpla cannot use, which travels through the host."""
 
     def __init__(self, data: Any, home: Any) -> None:
-        self.data, self.home = data, home
+        self.data = data
+        self.home = home
 
     def extent(self) -> range:
         return TorchArray(self.home).extent()
@@ -471,6 +476,7 @@ def wrap_vectors(value: Any, name: str, length: int, count: int | None = 1) -> A
     fits = vectors.shape[:1] == (length,) and len(vectors.shape) <= 2
     if fits and count in (None, vectors.count):
         return vectors
-    flat, wide = f"({length},)", f"({length}, {'k' if count is None else count})"
+    flat = f"({length},)"
+    wide = f"({length}, {'k' if count is None else count})"
     needed = flat if count == 1 else f"{flat} or {wide}" if count is None else wide
     raise InputError(f"{name} must have the shape {needed}, not {vectors.shape}")

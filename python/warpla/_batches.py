@@ -50,7 +50,8 @@ def _placed(array: Array, like: Array, dtype: DType) -> _core.Tensor:
 
 @functools.cache
 def _short_way(kind: Any, given: Any, ordinal: int) -> tuple[Any, Any, str, int] | None:
-    dtype, device = scalar_type(given, "a"), f"cuda:{ordinal}"
+    dtype = scalar_type(given, "a")
+    device = f"cuda:{ordinal}"
     of_values, of_statuses = (shortcut_for(kind, each, device) for each in (dtype, _STATUS))
     with contextlib.suppress(DeviceError):
         return (
@@ -69,7 +70,8 @@ def _extent(tensor: Any) -> tuple[int, int]:
 
 def _may_overlap(a: Any, out: Any) -> bool:
     if is_from("torch", "Tensor", a) and is_from("torch", "Tensor", out):
-        (start, end), (out_start, out_end) = _extent(a), _extent(out)
+        start, end = _extent(a)
+        out_start, out_end = _extent(out)
         return start < out_end and out_start < end
     if is_from("cupy", "ndarray", a) and is_from("cupy", "ndarray", out):
         return bool(sys.modules["cupy"].may_share_memory(a, out))
@@ -94,7 +96,8 @@ def invert(a: Any, out: Any, device: str) -> tuple[Any, Any]:
 @own_memory_errors
 def _invert_any(a: Any, out: Any, device: str) -> tuple[Any, Any]:
     matrices, dtype = _matrices(a)
-    shape, given = matrices.shape, _placed(matrices, matrices, dtype)
+    shape = matrices.shape
+    given = _placed(matrices, matrices, dtype)
     target = matrices.empty(shape, dtype) if out is None else _target(matrices, dtype, out)
     is_direct = out is None or target.can_be_filled()
     if is_direct and _may_overlap(matrices.data, target.data):
@@ -127,8 +130,10 @@ def invert_or_raise(a: Any, out: Any, device: str) -> Any:
 
 @own_memory_errors
 def solve(a: Any, b: Any, device: str) -> tuple[Any, Any]:
-    (matrices, dtype), right = _matrices(a), wrap(b, "b")
-    dtype, n = np.promote_types(dtype, scalar_type(right.dtype, "b")), matrices.shape[-1]
+    matrices, dtype = _matrices(a)
+    right = wrap(b, "b")
+    dtype = np.promote_types(dtype, scalar_type(right.dtype, "b"))
+    n = matrices.shape[-1]
     if right.shape[-2:][:1] != (n,):
         raise InputError(f"b must have the shape ({n},) or (..., {n}, k), not {right.shape}")
     try:
@@ -143,7 +148,8 @@ def solve(a: Any, b: Any, device: str) -> tuple[Any, Any]:
         for array in (matrices, right)
     ]
     given, rights = (_placed(array, like, dtype) for array in inputs)
-    x, info = like.empty(inputs[1].shape, dtype), like.empty(batch, _STATUS)
+    x = like.empty(inputs[1].shape, dtype)
+    info = like.empty(batch, _STATUS)
     outputs = [x.tensor_on_own_stream(dtype), info.tensor_on_own_stream(_STATUS)]
     _run("solve", given, like, [rights, *outputs], device)
     return x.result(), info.result()

@@ -35,7 +35,8 @@ class Parts(NamedTuple):
         With `ranks`, these are this rank's rows, and the result is the distributed matrix.
         `columns` are the ends of those that this rank owns, unless they are its rows'.
         """
-        outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
+        outer = wrap(self.outer, "the indices")
+        inner = wrap(self.inner, "the indices")
         values = wrap(self.values, "the matrix")
         for array in outer, inner:
             if len(array.shape) != 1:
@@ -109,16 +110,19 @@ def _of_scipy_or_cupy(a: Any) -> Parts:
         return Parts("coo", shape, a.row, a.col, a.data)
     if a.format not in ("csr", "csc", "bsr"):
         a = a.tocsr().sorted_indices()
-    indices, values = a.indices, a.data
+    indices = a.indices
+    values = a.data
     # SciPy allows unused room after the last entry.
     if isinstance(values, np.ndarray) and len(a.indptr) and 0 <= a.indptr[-1] < len(values):
-        indices, values = indices[: a.indptr[-1]], values[: a.indptr[-1]]
+        indices = indices[: a.indptr[-1]]
+        values = values[: a.indptr[-1]]
     return Parts(a.format, shape, a.indptr, indices, values)
 
 
 def _of_torch(a: Any) -> Parts:
     refuse_gradients(a, "A")
-    shape, layout = _checks.shape(tuple(a.shape)), str(a.layout)
+    shape = _checks.shape(tuple(a.shape))
+    layout = str(a.layout)
     if layout in ("torch.sparse_csr", "torch.sparse_bsr"):
         return Parts(layout[-3:], shape, a.crow_indices(), a.col_indices(), a.values())
     if layout == "torch.sparse_csc":

@@ -25,7 +25,8 @@ def _to(gradient: Any, given: Any) -> Any:
 def _cofactors(a: Any, determinants: Any, device: str) -> Any:
     """det(A) A⁻ᵀ, which exists even where A is singular or either factor is out of range."""
     inverses, info = batched.inv_ex(a, device=device)
-    limits, sizes = torch.finfo(a.dtype), determinants.detach().abs()
+    limits = torch.finfo(a.dtype)
+    sizes = determinants.detach().abs()
     # det(A) and A⁻¹ lose digits as the products |aᵢⱼ (A⁻¹)ⱼᵢ| grow, though the cofactors need not.
     loses_digits = ((a * inverses.mT).detach().abs() > limits.eps ** (-1 / 3)).flatten(-2).any(-1)
     is_special = (info > 0) | loses_digits | (sizes < limits.tiny) | sizes.isinf()

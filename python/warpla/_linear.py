@@ -26,7 +26,9 @@ class Destination:
     """Where a result goes: the caller's `out`, or a new array like the vector that was given."""
 
     def __init__(self, like: Array, length: int, dtype: DType, out: Any) -> None:
-        self._like, self._shape, self._dtype = like, (length, *like.shape[1:]), dtype
+        self._like = like
+        self._shape = (length, *like.shape[1:])
+        self._dtype = dtype
         self._out = None if out is None else wrap_vectors(out, "out", length, like.count)
         refuse_low_precision(getattr(out, "dtype", None), "out")
         if self._out is not None and self._out.dtype != dtype:

@@ -384,7 +384,8 @@ def new_values(a: Any, device: str, dtype: DType, ranks: Ranks) -> _core.Matrix:
 def host_parts(native: _core.Matrix) -> Parts:
     native = native.local_part() if native.ranks else native
     offsets = np.empty(native.shape[0] + 1, np.int64)
-    columns, values = np.empty(native.nnz, np.int32), np.empty(native.nnz, native.dtype)
+    columns = np.empty(native.nnz, np.int32)
+    values = np.empty(native.nnz, native.dtype)
     native.export_csr(host_tensor(offsets), host_tensor(columns), host_tensor(values))
     narrow = offsets.astype(np.int32) if native.nnz < 2**31 else offsets
     return Parts("csr", native.shape, narrow, columns, values)

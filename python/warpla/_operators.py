@@ -24,7 +24,8 @@ class UserOperator:
             raise InputTypeError(
                 f"{name} needs shape, dtype and matvec, but {kind} has no {missing[0]}"
             )
-        self.given, self._name = operator, name
+        self.given = operator
+        self._name = name
         self.shape = _checks.shape(tuple(operator.shape))
         self.dtype = scalar_type(operator.dtype, name)
         self.like: Array | None = None

@@ -14,7 +14,8 @@ from warpla._core import Shortcut
 
 def shortcut_for(kind: type, dtype: DType, device: str) -> Shortcut | None:
     """The shortcut for arrays of exactly this class, if there is one."""
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    cupy = sys.modules.get("cupy")
+    torch = sys.modules.get("torch")
     if kind is np.ndarray and device == "cpu":
         return Shortcut(np, dtype, None, partial(np.empty, dtype=dtype), None)
     # Before version 13, CuPy cannot be asked for the stream of a given device.
@@ -24,10 +25,12 @@ def shortcut_for(kind: type, dtype: DType, device: str) -> Shortcut | None:
         and device != "cpu"
         and int(cupy.__version__.split(".")[0]) >= 13
     ):
-        empty, ordinal = partial(cupy.ndarray, dtype=dtype), int(device.removeprefix("cuda:"))
+        empty = partial(cupy.ndarray, dtype=dtype)
+        ordinal = int(device.removeprefix("cuda:"))
         return Shortcut(cupy, dtype, ordinal, empty, cupy.cuda.get_current_stream)
     if torch and kind is torch.Tensor:
-        own_type, own_device = getattr(torch, dtype.name), torch.device(device)
+        own_type = getattr(torch, dtype.name)
+        own_device = torch.device(device)
         # The private function, which PyTorch's own compiler calls, saves building a Stream.
         stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
             lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream

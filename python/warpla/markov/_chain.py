@@ -286,7 +286,8 @@ class Chain(Fixed):
                 raise ConvergenceError(
                     f"rounding the distribution to JAX's float32 misses the tolerance: {ENABLE_X64}"
                 )
-            rtol, atol = max(rtol - rounding, 0.0), max(atol - rounding, 0.0)
+            rtol = max(rtol - rounding, 0.0)
+            atol = max(atol - rounding, 0.0)
         out = self._like.empty(shape, _DOUBLE)
         try:
             rows = self._native.distributions(times, (rtol, atol), out.tensor(_DOUBLE))

@@ -74,8 +74,12 @@ def minres(
         print(
             f"minres: {result.reason} at step {result.iterations}, residual {result.residual:.1e}"
         )
-    codes = {"converged": 0, "breakdown": _BREAKDOWN}
-    return result.x, codes.get(result.reason, stopping.maxiter or 1)
+    return result.x, _info(result, stopping)
+
+
+def _info(result: SolveResult, stopping: Stopping) -> int:
+    """SciPy's code for the end of a method that reports breakdowns."""
+    return {"converged": 0, "breakdown": _BREAKDOWN}.get(result.reason, stopping.maxiter or 1)
 
 
 def _shifted(a: Any, shift: float) -> Any:
@@ -103,8 +107,7 @@ def bicgstab(
     system = _System(A, b, x0, M)
     stopping = system.stopping(rtol, atol, maxiter, callback)
     result = system.solve("bicgstab", stopping)
-    codes = {"converged": 0, "breakdown": _BREAKDOWN}
-    return result.x, codes.get(result.reason, stopping.maxiter or 1)
+    return result.x, _info(result, stopping)
 
 
 def gmres(
@@ -138,7 +141,8 @@ def gmres(
         stopping = replace(stopping, maxiter=min(limit * steps, 2**63 - 1))
 
     if callback is not None:
-        report, done = callback, itertools.count(1)
+        report = callback
+        done = itertools.count(1)
 
         def on_estimate(_: int, estimate: float) -> None:
             if callback_type != "x":

@@ -48,7 +48,8 @@ def _numbers(f: Array, tensor: _core.Tensor) -> Any:
 
 
 def _analyze(question: str, value: Any, radix: int, device: str) -> tuple[Array, _core.Tensor]:
-    f, radix = wrap_functions(value, "f"), _checks.count(radix, "radix")
+    f = wrap_functions(value, "f")
+    radix = _checks.count(radix, "radix")
     answers = _core.analyze(question, f.tensor(value_type(f.dtype)), radix, str(device))
     f.release()
     return f, answers
@@ -57,7 +58,8 @@ def _analyze(question: str, value: Any, radix: int, device: str) -> tuple[Array,
 def _analyze_sbox(
     question: str, value: Any, output_bits: int, device: str
 ) -> tuple[Array, _core.Tensor]:
-    sbox, bits = wrap_functions(value, "sbox"), _checks.count(output_bits, "output_bits")
+    sbox = wrap_functions(value, "sbox")
+    bits = _checks.count(output_bits, "output_bits")
     if len(sbox.shape) != 1:
         raise InputError(
             f"an S-box must be one flat list of outputs, not of the shape {sbox.shape}"
@@ -141,8 +143,10 @@ def best_polarity(
 
     `transform` is "reed_muller_fourier", "gf_reed_muller" or "reed_muller". In radix 2 they agree.
     """
-    functions, radix = wrap_functions(f, "f"), _checks.count(radix, "radix")
-    kind, shape = _checks.word(transform, "transform").replace("_", "-"), functions.shape
+    functions = wrap_functions(f, "f")
+    radix = _checks.count(radix, "radix")
+    kind = _checks.word(transform, "transform").replace("_", "-")
+    shape = functions.shape
     if kind.replace("-", "_") not in _WITH_POLARITY:
         raise InputError(f"transform must be one of {', '.join(_WITH_POLARITY)}, not {transform!r}")
     given = functions.tensor(value_type(functions.dtype))

@@ -83,11 +83,9 @@ def _native(request: Request) -> _core.Transform:
 def _short_way(
     request: Request, kind: Any, given: Any, ordinal: int
 ) -> _core.DirectTransform | None:
-    transform, dtype, device = (
-        _native(request),
-        str(given).removeprefix("torch."),
-        f"cuda:{ordinal}",
-    )
+    transform = _native(request)
+    dtype = str(given).removeprefix("torch.")
+    device = f"cuda:{ordinal}"
     if dtype not in (
         "uint8",
         "int8",
@@ -124,7 +122,8 @@ def run(request: Request, f: Any, out: Any) -> Any:
 @own_memory_errors
 def _run_with_conversions(request: Request, functions: Any, out: Any) -> Any:
     f = wrap_functions(functions, "f")
-    transform, dtype = _native(request), value_type(f.dtype)
+    transform = _native(request)
+    dtype = value_type(f.dtype)
     is_exact = dict(request[-1]).get("exact")
     has_pairs = bool(is_exact) and len(f.shape) > 1 and f.shape[-1] == 2 and dtype.kind in "iu"
     if has_pairs:
@@ -132,7 +131,8 @@ def _run_with_conversions(request: Request, functions: Any, out: Any) -> Any:
     shape = f.shape[:-1] if has_pairs else f.shape
     narrowest, gives_pairs = transform.result_type(dtype.name, has_pairs, shape[-1])
     shape += (2,) * gives_pairs
-    given, stream = f.tensor_on_own_stream(dtype), f.own_stream()
+    given = f.tensor_on_own_stream(dtype)
+    stream = f.own_stream()
 
     def fill(result: Array) -> Array:
         tensor = result.tensor_on_own_stream(result.dtype)
