@@ -20,7 +20,8 @@ class _Turns:
     """Makes threads wait for each other, but never for one that a fork has left behind."""
 
     def __init__(self) -> None:
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
 
     def next(self) -> threading.RLock:
         """The lock itself: Ctrl-C could cut short an `__exit__` written in Python."""
@@ -58,7 +59,9 @@ class Solver(Fixed):
         memory_budget: int | None = None,
         device: str = "auto",
     ) -> None:
-        self._check, self._ranks, self._turns = check, ranks_in(A), _Turns()
+        self._check = check
+        self._ranks = ranks_in(A)
+        self._turns = _Turns()
 
         def set_up() -> tuple[Stopping, Setups]:
             stopping = Stopping().overridden(rtol, atol, maxiter, callback, trans)
