@@ -210,6 +210,52 @@ def test_a_floating_body_with_a_weak_source_beside_a_held_one(dtype, source):
         warpla.solve(a, b, device="cpu")
 
 
+def floating_beside_held(random, dtype):
+    """Two bodies, and the number of rows of the first. The second is insulated, and its net source
+    is near the default tolerance."""
+    side = random.choice([4, 10])
+    upper = sp.triu(laplacian(*[(2,), (30,), (3, 3), (4, 4, 4)][random.integers(4)]), 1, "csr")
+    # Even conductances cancel exactly, and uneven ones only to rounding.
+    upper.data *= random.choice([1, 1000]) * random.lognormal(0, random.integers(2), upper.nnz)
+    floating = upper + upper.T
+    floating = floating - sp.diags_array(np.ravel(floating.sum(axis=1)))
+    rows = floating.shape[0]
+    source = [np.ones(rows), np.eye(rows)[1]][random.integers(2)]
+    share = {"f": 1e-4, "d": 1e-8}[dtype] * 10 ** random.uniform(-3, 1.5)
+    b = np.concatenate([np.ones(side**2), share * side * np.sqrt(rows) * source / source.sum()])
+    a = sp.block_diag([laplacian(side, side), floating], "csr", dtype)
+    return a, b.astype(dtype), side**2
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+def test_a_floating_body_never_passes_by_growing_until_its_source_is_lost(device, side, dtype):
+    random = np.random.default_rng(3)
+    refused = 0
+    for trial in range(side(90, 6)):
+        a, b, held = floating_beside_held(random, dtype)
+        try:
+            x = warpla.solve(a, b, method=METHODS[trial % 3], device=device).x
+        except warpla.ConvergenceError as failure:
+            refused += "singular and b inconsistent" in str(failure)
+        else:
+            # A source below the tolerance may pass, with an x of ordinary size.
+            assert abs(x[held:]).max() < 1000 * abs(x[:held]).max(), trial
+    assert refused > 0
+
+
+@pytest.mark.parametrize(("dtype", "source", "level"), [("f", 1e-5, 1e6), ("d", 1e-9, 1e12)])
+def test_a_guess_that_has_grown_on_a_floating_body(device, dtype, source, level):
+    held = laplacian(4, 4)
+    a = sp.block_diag([held, laplacian(3, 3, insulated=True)], "csr", dtype)
+    x0 = np.concatenate([np.ones(16), np.full(9, level)]).astype(dtype)
+    b = np.concatenate([held @ np.ones(16), np.full(9, source)]).astype(dtype)
+    with pytest.raises(warpla.ConvergenceError, match="singular and b inconsistent"):
+        warpla.solve(a, b, x0=x0, device=device)
+    # With no net source, it is one of the solutions.
+    b[16:] = 0
+    assert warpla.solve(a, b, x0=x0, device=device).iterations == 0
+
+
 def test_insulated_walls_with_sources_that_do_not_balance(device, side):
     a = laplacian(*[side(47, 5)] * 3, insulated=True)
     b = np.random.default_rng(0).random(a.shape[0])

@@ -14,6 +14,11 @@
 //! ‖ |A| |b / m| − |b| ‖. That is the size of what the rows pass on to their neighbours, from which
 //! p cancels.
 //!
+//! A vector that A maps to zero adds to s but not to r. So an x that has grown along one has a small
+//! backward error even if the system has no solution. Its mark is that b is lost in rounding wherever
+//! the terms are largest. With uᵢ = sᵢ / mᵢ, the *peak source* maxᵢ (|bᵢ| / mᵢ) (uᵢ / ‖u‖∞)⁸ / ‖u‖∞
+//! measures that. The power lets rows count only if their terms are near the largest.
+//!
 //! One pass over the rows finds the largest terms, and a second adds up squares relative to those,
 //! so that none overflows. `accuracy.cu` mirrors both.
 
@@ -35,6 +40,11 @@ static KERNELS: Source = source!("accuracy.cu");
 /// The share of ‖x‖∞ that counts as nearly zero in the backward error.
 const NEARLY_ZERO: f64 = 1e-8;
 
+/// An iterate seems inflated if its peak source is below ε to this power. One that has grown along a
+/// null vector mostly stops at a few ε. For a Poisson problem it is about the inverse condition
+/// number, so only the hardest regular systems pay for a search.
+const LOST_SOURCE_POWER: f64 = 0.75;
+
 /// What is known of an iterate's residual.
 #[derive(Clone, Copy)]
 pub(crate) struct Accuracy {
@@ -49,6 +59,10 @@ pub(crate) struct RowAccuracy {
     pub backward_error: f64,
     /// Whether the mᵢ differ so much that ‖r‖ says little about the small rows.
     pub is_uneven: bool,
+    /// Whether the peak source is lost in rounding. Only a candidate for the solution is examined.
+    pub seems_inflated: bool,
+    /// ‖s / m‖∞
+    largest_size: f64,
     /// ‖r / m‖ and ‖b / m‖
     pub scaled_norm: f64,
     pub scaled_b_norm: f64,
@@ -70,6 +84,13 @@ pub(crate) struct RowAccuracy {
 pub(crate) struct Violation {
     pub plain: f64,
     pub scaled: f64,
+}
+
+impl Accuracy {
+    /// Whether x may owe its small backward error to having grown along a null vector of A.
+    pub fn seems_inflated(&self) -> bool {
+        self.rows.is_some_and(|rows| rows.seems_inflated)
+    }
 }
 
 impl RowAccuracy {
@@ -128,13 +149,31 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
     }
 
     /// Measures the iterate x, and writes its residual r = b − A x.
-    pub fn measure(&self, x: View<T>, mut r: ViewMut<T>) -> Result<Accuracy> {
+    pub fn measure(&self, x: View<T>, r: ViewMut<T>) -> Result<Accuracy> {
+        self.examine(x, r, |_| false)
+    }
+
+    /// The same. If the other measures make x a candidate for the solution, this also tells whether
+    /// it seems inflated, which costs about as much as a step.
+    pub fn examine(
+        &self,
+        x: View<T>,
+        mut r: ViewMut<T>,
+        is_candidate: impl Fn(&Accuracy) -> bool,
+    ) -> Result<Accuracy> {
         if let Some(matrix) = self.matrix.stored() {
             let sizes = matrix.residual(self.b, x, r.view_mut())?;
             let mut accuracy =
                 self.measure_rows(&Rows { b: self.b, x, r: r.view(), sizes: &sizes })?;
+            let scales = RowScales::from(sizes.largest);
             if let Some(rows) = &mut accuracy.rows {
-                rows.load = self.load.get().map_or_else(|| self.find_load(matrix, sizes), Ok)?;
+                rows.load = self.load.get().map_or_else(|| self.find_load(matrix, &scales), Ok)?;
+            }
+            if is_candidate(&accuracy)
+                && let Some(rows) = accuracy.rows.as_mut().filter(|rows| rows.largest_size > 0.0)
+            {
+                let source = self.peak_source(sizes.terms, &scales, rows.largest_size)?;
+                rows.seems_inflated = source < T::EPSILON.powf(LOST_SOURCE_POWER);
             }
             return Ok(accuracy);
         }
@@ -146,9 +185,9 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
         Ok(Accuracy { norm: if is_finite { norm } else { f64::INFINITY }, rows: None })
     }
 
-    fn find_load(&self, matrix: &dyn StoredMatrix<T>, sizes: RowSizes) -> Result<f64> {
+    fn find_load(&self, matrix: &dyn StoredMatrix<T>, scales: &RowScales) -> Result<f64> {
         let mut x = self.b.to_device(self.b.device())?;
-        RowScales::from(sizes).divide(x.view_mut())?;
+        scales.divide(x.view_mut())?;
         let mut r = Array::unfilled(x.device(), x.len())?;
         let sizes = matrix.residual(self.b, x.view(), r.view_mut())?;
         let accuracy =
@@ -156,6 +195,25 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
         let load = accuracy.rows.map_or(0.0, |rows| rows.free_rounding / T::EPSILON);
         self.load.set(Some(load));
         Ok(load)
+    }
+
+    /// The peak source, with |A| |x| as `terms` in the place of s. It is ‖b / m‖∞ / ‖u‖∞ for scales
+    /// that have been divided by the rows' weights. Those may overflow, which rightly gives 0.
+    fn peak_source(&self, terms: Array<f64>, scales: &RowScales, largest_size: f64) -> Result<f64> {
+        let mut inverse_weights = Array::unfilled(self.b.device(), self.b.len())?;
+        vector::scale(scales.view(), largest_size, inverse_weights.view_mut())?;
+        RowScales::from(terms).divide(inverse_weights.view_mut())?;
+        let mut spare = Array::unfilled(self.b.device(), self.b.len())?;
+        // Three squarings give the eighth power.
+        for _ in 0..3 {
+            RowScales::from(inverse_weights.share())
+                .multiply(inverse_weights.view(), spare.view_mut())?;
+            std::mem::swap(&mut inverse_weights, &mut spare);
+        }
+        scales.multiply(inverse_weights.view(), spare.view_mut())?;
+        let sizes = RowSizes { terms: inverse_weights, largest: spare };
+        let rows = Rows { b: self.b, x: self.b, r: self.b, sizes: &sizes };
+        Ok(self.of_all_ranks(rows.largest()?, Largest::merged)?.terms[SCALED_B] / largest_size)
     }
 
     /// [`RowAccuracy::is_uneven`], from the sizes alone.
@@ -180,6 +238,8 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
         let rows = RowAccuracy {
             backward_error: tally.backward_error,
             is_uneven: largest.is_uneven::<T>(),
+            seems_inflated: false,
+            largest_size: largest.terms[SCALED_SIZE],
             scaled_norm: norm(SCALED_RESIDUAL),
             scaled_b_norm: norm(SCALED_B),
             rounding: T::EPSILON * norm(SIZE),

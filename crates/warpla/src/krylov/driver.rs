@@ -14,14 +14,16 @@ pub(crate) type Callback<'a> = dyn FnMut(usize, f64) -> bool + 'a;
 
 type Observer<'a, T> = dyn FnMut(Array<T>) -> Result<()> + 'a;
 
+/// Tells whether the system has a solution for the right-hand side of this number, if that can be
+/// told. It also gets the iterate if that seems inflated, and may take as long as a solve.
+type Solvability<'a, T> = dyn FnMut(usize, Option<&Array<T>>) -> Result<Option<bool>> + 'a;
+
 pub(crate) struct Watchers<'a, T> {
     /// Of several right-hand sides, it gets the highest iteration and estimate among the unfinished.
     pub callback: &'a mut Callback<'a>,
     /// Gets the iterate after every step.
     pub observer: Option<&'a mut Observer<'a, T>>,
-    /// Whether the system has a solution for the right-hand side of this number, if that can be
-    /// told. It may take as long as a solve.
-    pub is_solvable: &'a mut dyn FnMut(usize) -> Result<Option<bool>>,
+    pub is_solvable: &'a mut Solvability<'a, T>,
 }
 
 /// One right-hand side, with where its solve starts and when it ends.
@@ -55,8 +57,9 @@ pub(crate) fn iterate<T: Scalar>(
 ) -> Result<Vec<Ending<T>>> {
     let system = stepper.given().clone();
     let runs = goals.into_iter().enumerate();
-    let mut runs =
-        cpu::collect(runs.map(|(column, goal)| Run::new(stepper, &system, column, goal)))?;
+    let mut runs = cpu::collect(
+        runs.map(|(column, goal)| Run::new(stepper, &system, column, goal, &mut watchers)),
+    )?;
     loop {
         let mut stepping = Vec::new();
         for run in &mut runs {
@@ -122,6 +125,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         system: &'s System<T>,
         column: usize,
         mut goal: Goal<'a, T>,
+        watchers: &mut Watchers<T>,
     ) -> Result<Self> {
         let Goal { b, limits, .. } = goal;
         let tolerance = limits.tolerance;
@@ -132,7 +136,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         let must_measure = x0.is_some() || stepper.is_equilibrated();
         let x = x0.map_or_else(|| Array::zeros(system.device, b.len()), Ok)?;
         let accuracy = if must_measure {
-            meter.measure(x.view(), residual.view_mut())?
+            meter.examine(x.view(), residual.view_mut(), |it| tolerance.is_met(it))?
         } else {
             residual.view_mut().copy_from(b)?;
             meter.of_zero(tolerance.b_norm)
@@ -161,7 +165,9 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
             residual,
             reason: None,
         };
-        run.follow(stepper, run.monitor.at_start(&accuracy, first_step)).map(|()| run)
+        let (monitor, mut inquiry) = run.inquiry(stepper, watchers);
+        let next = monitor.at_start(&accuracy, first_step, &mut inquiry)?;
+        run.follow(stepper, next).map(|()| run)
     }
 
     fn into_ending(self) -> Ending<T> {
@@ -260,6 +266,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
             column: self.column,
             scale: self.scale(),
             origin: &self.origin.x,
+            inflated: self.current.accuracy.seems_inflated().then_some(&self.current.x),
             meter: &self.meter,
             stepper,
             is_solvable: watchers.is_solvable,
@@ -294,9 +301,11 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
     }
 
     fn move_to(&mut self, x: Array<T>) -> Result<()> {
-        let accuracy = self.meter.measure(x.view(), self.residual.view_mut())?;
+        let tolerance = self.goal.limits.tolerance;
+        let is_candidate = |accuracy: &Accuracy| tolerance.is_met_but_for_rounding(accuracy);
+        let accuracy = self.meter.examine(x.view(), self.residual.view_mut(), is_candidate)?;
         self.current = Iterate { x, accuracy };
-        let distance = |accuracy| self.goal.limits.tolerance.distance(accuracy);
+        let distance = |accuracy| tolerance.distance(accuracy);
         let is_better =
             self.goal.wants_last || distance(&accuracy) <= distance(&self.best.accuracy);
         if is_better && accuracy.norm.is_finite() {
@@ -311,14 +320,15 @@ struct Inquiry<'r, 's, T: Scalar> {
     column: usize,
     scale: f64,
     origin: &'r Array<T>,
+    inflated: Option<&'r Array<T>>,
     meter: &'r ResidualMeter<'s, T>,
     stepper: &'r mut Stepper<T>,
-    is_solvable: &'r mut dyn FnMut(usize) -> Result<Option<bool>>,
+    is_solvable: &'r mut Solvability<'r, T>,
 }
 
 impl<T: Scalar> Evidence for Inquiry<'_, '_, T> {
     fn is_solvable(&mut self) -> Result<Option<bool>> {
-        (self.is_solvable)(self.column)
+        (self.is_solvable)(self.column, self.inflated)
     }
 
     /// The residual of origin + d is that of d, with the origin's residual as the right-hand side.

@@ -14,16 +14,16 @@ static KERNELS: Source = source!("row_scales.cu");
 #[derive(Clone)]
 pub(crate) struct RowScales(pub(super) Arc<Array<f64>>);
 
-impl From<RowSizes> for RowScales {
-    fn from(sizes: RowSizes) -> Self {
-        Self(Arc::new(sizes.largest))
+impl From<Array<f64>> for RowScales {
+    fn from(scales: Array<f64>) -> Self {
+        Self(Arc::new(scales))
     }
 }
 
 impl RowScales {
     /// `b` only gives the length and the device.
     pub fn of<T: Scalar>(a: &dyn StoredMatrix<T>, b: View<T>) -> Result<Self> {
-        sizes_of_rows(a, b).map(Self::from)
+        sizes_of_rows(a, b).map(|sizes| sizes.largest.into())
     }
 
     pub fn view(&self) -> View<'_, f64> {

@@ -119,6 +119,12 @@ pub(super) trait Evidence {
     fn unrounded(&mut self) -> Result<Accuracy>;
 }
 
+/// Ends with an iterate that has passed, unless it did so by growing in a system with no solution.
+fn accept(now: &Accuracy, evidence: &mut impl Evidence) -> Result<Next> {
+    let is_spurious = now.seems_inflated() && evidence.is_solvable()? == Some(false);
+    Ok(Next::End(if is_spurious { Reason::Divergence } else { Reason::Converged }))
+}
+
 /// Steers a method, which knows only its estimate of one norm, towards all four tests, and ends it.
 pub(super) struct Monitor {
     limits: Limits,
@@ -155,8 +161,14 @@ impl Monitor {
     }
 
     /// What to do from the starting guess, after so many steps of earlier strategies.
-    pub fn at_start(&self, start: &Accuracy, steps: usize) -> Next {
-        self.end_or_restart(start, (self.steps_left(steps) == 0).then_some(Reason::MaxIterations))
+    pub fn at_start(
+        &self,
+        start: &Accuracy,
+        steps: usize,
+        evidence: &mut impl Evidence,
+    ) -> Result<Next> {
+        let failure = (self.steps_left(steps) == 0).then_some(Reason::MaxIterations);
+        self.end_or_restart(start, failure, evidence)
     }
 
     /// The leg towards an aim, after so many steps.
@@ -187,14 +199,22 @@ impl Monitor {
         }
         let failure = self.failure(pause, cycle, evidence)?;
         if (failure.is_some() || self.stalls > 0) && self.is_rounded_solution(now, evidence)? {
-            return Ok(Next::End(Reason::Converged));
+            return accept(now, evidence);
         }
-        Ok(self.end_or_restart(now, failure))
+        self.end_or_restart(now, failure, evidence)
     }
 
-    fn end_or_restart(&self, now: &Accuracy, failure: Option<Reason>) -> Next {
-        let reason = self.limits.tolerance.is_met(now).then_some(Reason::Converged).or(failure);
-        reason.map_or_else(|| Next::Cycle(self.limits.overshoot * self.first_aim(now)), Next::End)
+    fn end_or_restart(
+        &self,
+        now: &Accuracy,
+        failure: Option<Reason>,
+        evidence: &mut impl Evidence,
+    ) -> Result<Next> {
+        if self.limits.tolerance.is_met(now) {
+            return accept(now, evidence);
+        }
+        Ok(failure
+            .map_or_else(|| Next::Cycle(self.limits.overshoot * self.first_aim(now)), Next::End))
     }
 
     fn steps_left(&self, steps: usize) -> usize {

@@ -27,12 +27,14 @@ pub(super) enum Cause {
 }
 
 impl Cause {
-    /// An iterate that does better than it allows shows that A is only ill-conditioned.
+    /// An iterate that does better than it allows shows that A is only ill-conditioned, unless it
+    /// has grown so large that rounding decides its residual.
     pub fn allows(&self, accuracy: &Accuracy, tolerance: &Tolerance) -> bool {
         match *self {
             Self::EmptyRow(_) => true,
             Self::Inconsistent { least_residual, .. } => {
                 tolerance.share_of_b(accuracy.norm) > 0.5 * least_residual
+                    || accuracy.seems_inflated()
             }
         }
     }
@@ -80,6 +82,8 @@ pub(super) struct Diagnosis<'a, T: Scalar> {
     finding: Option<Finding>,
     /// The preconditioner of the latest search.
     searched_with: Option<PreconditionerConfig>,
+    /// Whether a search has started from an inflated iterate.
+    has_followed_iterate: bool,
 }
 
 impl<'a, T: Scalar> Diagnosis<'a, T> {
@@ -96,6 +100,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
             window,
             finding: None,
             searched_with: None,
+            has_followed_iterate: false,
         }
     }
 
@@ -106,13 +111,30 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
     /// The first call searches, with ILU(0).
     pub fn is_solvable(&mut self, problem: &Problem<T>) -> Result<Option<bool>> {
         if self.finding.is_none() {
-            self.search(problem, Method::Auto, IluOptions::new().into())?;
+            self.search(problem, Method::Auto, IluOptions::new().into(), None)?;
         }
         Ok(match self.finding {
             Some(Finding::NoSolution(_)) => Some(false),
             Some(Finding::Solvable) => Some(true),
             _ => None,
         })
+    }
+
+    /// The same, given an iterate that may have grown along a null vector. Its largest elements are
+    /// then that vector, which a search from b can miss on a small body with weak sources.
+    pub fn is_solvable_despite(
+        &mut self,
+        problem: &Problem<T>,
+        x: &Array<T>,
+    ) -> Result<Option<bool>> {
+        if self.cause().is_none() && !std::mem::replace(&mut self.has_followed_iterate, true) {
+            let earlier = self.finding;
+            self.search(problem, Method::Auto, IluOptions::new().into(), Some(x))?;
+            if let Some(Finding::Inconclusive) = self.finding {
+                self.finding = earlier.or(self.finding);
+            }
+        }
+        self.is_solvable(problem)
     }
 
     /// Searches with a stronger strategy, if the earlier ones could not tell.
@@ -125,7 +147,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
             (self.finding, &strategy.preconditioner)
             && self.searched_with.as_ref() != Some(config)
         {
-            self.search(problem, strategy.method, config.clone())?;
+            self.search(problem, strategy.method, config.clone(), None)?;
         }
         Ok(self.cause().is_some())
     }
@@ -135,19 +157,26 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         problem: &Problem<T>,
         method: Method,
         config: PreconditionerConfig,
+        iterate: Option<&Array<T>>,
     ) -> Result<()> {
         let strategy = Strategy { method, preconditioner: Source::Config(config.clone()) };
         self.searched_with = Some(config);
-        self.finding = Some(match problem.group().together(|| self.examine(problem, &strategy)) {
-            Err(
-                Error::TooMuchFill { .. } | Error::OutOfMemory { .. } | Error::ZeroPivot { .. },
-            ) => Finding::Inconclusive,
-            finding => finding?,
-        });
+        self.finding =
+            Some(match problem.group().together(|| self.examine(problem, &strategy, iterate)) {
+                Err(
+                    Error::TooMuchFill { .. } | Error::OutOfMemory { .. } | Error::ZeroPivot { .. },
+                ) => Finding::Inconclusive,
+                finding => finding?,
+            });
         Ok(())
     }
 
-    fn examine(&self, problem: &Problem<T>, strategy: &Strategy<T>) -> Result<Finding> {
+    fn examine(
+        &self,
+        problem: &Problem<T>,
+        strategy: &Strategy<T>,
+        iterate: Option<&Array<T>>,
+    ) -> Result<Finding> {
         let Some(a) = problem.matrix() else { return Ok(Finding::Inconclusive) };
         let product = a.plain_product()?;
         a.forget_csr();
@@ -161,11 +190,17 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         }
 
         // With D for the rows' scales, D⁻¹ b is free of their units, and y has those of D⁻¹.
-        let mut start = self.b.to_device(self.b.device())?;
-        scales.divide(start.view_mut())?;
-        let scaled_b_norm = group.norm(start.view())?;
-        let mut start = evened_out(&start)?;
-        scales.divide(start.view_mut())?;
+        let mut scaled_b = self.b.to_device(self.b.device())?;
+        scales.divide(scaled_b.view_mut())?;
+        let scaled_b_norm = group.norm(scaled_b.view())?;
+        let start = match iterate {
+            Some(x) => peak_of(x, group)?,
+            None => {
+                let mut evened = evened_out(&scaled_b)?;
+                scales.divide(evened.view_mut()).map(|()| evened)?
+            }
+        };
+        drop(scaled_b);
         let adjoint = adjoint(a)?;
         let mut setup = Setup::new(adjoint.as_ref().unwrap_or(problem), strategy, &self.options)?;
         let numbering = setup.numbering.clone();
@@ -235,6 +270,20 @@ fn evened_out<T: Scalar>(b: &Array<T>) -> Result<Array<T>> {
         size => elements[row].scaled(size.powf(-0.875)),
     })?;
     View::from(&evened).to_device(b.device())
+}
+
+/// Keeps the elements that are at least a quarter of the largest, which leaves out the bodies that
+/// have not grown.
+fn peak_of<T: Scalar>(x: &Array<T>, group: &Group) -> Result<Array<T>> {
+    let elements = x.to_vec()?;
+    let own = elements.iter().map(|element| element.magnitude()).fold(0.0, f64::max);
+    let largest = group.largest(own)?;
+    let unit = vector::power_of_two_near(largest);
+    let peak = cpu::tabulate(elements.len(), |row| match elements[row] {
+        element if 4.0 * element.magnitude() < largest => T::zero(),
+        element => element.widen().scaled(1.0 / unit).cast(),
+    })?;
+    View::from(&peak).to_device(x.device())
 }
 
 /// Aᴴ, unless that is known to be A.

@@ -181,7 +181,11 @@ impl<T: Scalar> Solver<T> {
             let watchers = Watchers {
                 callback: &mut controls.callback,
                 observer: observer.as_mut().map(|observer| observer as _),
-                is_solvable: &mut |column| diagnoses[column].is_solvable(problem),
+                is_solvable: &mut |column, inflated| match inflated {
+                    Some(x) => diagnoses[column]
+                        .is_solvable_despite(problem, &numbering.outward(x.share())?),
+                    None => diagnoses[column].is_solvable(problem),
+                },
             };
             for ending in iterate(stepper, goals, watchers)? {
                 endings.push(Ending { x: numbering.outward(ending.x)?, ..ending });
