@@ -24,13 +24,19 @@ class Parts(NamedTuple):
     values: Any
 
     def assemble(
-        self, device: str, at_least: DType | None = None, ranks: Ranks = None
+        self,
+        device: str,
+        at_least: DType | None = None,
+        ranks: Ranks = None,
+        columns: tuple[int, int] | None = None,
     ) -> _core.Matrix:
         """Builds plain CSR, which shares the caller's arrays if they have the right form.
 
         With `ranks`, these are this rank's rows, and the result is the distributed matrix.
+        `columns` are the ends of those that this rank owns, unless they are its rows'.
         """
-        outer, inner = wrap(self.outer, "the indices"), wrap(self.inner, "the indices")
+        outer = wrap(self.outer, "the indices")
+        inner = wrap(self.inner, "the indices")
         values = wrap(self.values, "the matrix")
         for array in outer, inner:
             if len(array.shape) != 1:
@@ -49,7 +55,7 @@ class Parts(NamedTuple):
         device = _core.choose_device(device, values.device, math.prod(values.shape), ranks)
         tensors = outer.tensor(types[0]), inner.tensor(types[1]), values.tensor(dtype)
         rows = _core.Matrix(self.format, self.shape, *tensors, device)
-        return rows if ranks is None else rows.distributed(ranks)
+        return rows if ranks is None else rows.distributed(ranks, columns)
 
     def shared_or_placed(self) -> _core.Matrix:
         """Builds plain CSR where the values are if it can share them, and otherwise as "auto".
@@ -104,16 +110,19 @@ def _of_scipy_or_cupy(a: Any) -> Parts:
         return Parts("coo", shape, a.row, a.col, a.data)
     if a.format not in ("csr", "csc", "bsr"):
         a = a.tocsr().sorted_indices()
-    indices, values = a.indices, a.data
+    indices = a.indices
+    values = a.data
     # SciPy allows unused room after the last entry.
     if isinstance(values, np.ndarray) and len(a.indptr) and 0 <= a.indptr[-1] < len(values):
-        indices, values = indices[: a.indptr[-1]], values[: a.indptr[-1]]
+        indices = indices[: a.indptr[-1]]
+        values = values[: a.indptr[-1]]
     return Parts(a.format, shape, a.indptr, indices, values)
 
 
 def _of_torch(a: Any) -> Parts:
     refuse_gradients(a, "A")
-    shape, layout = _checks.shape(tuple(a.shape)), str(a.layout)
+    shape = _checks.shape(tuple(a.shape))
+    layout = str(a.layout)
     if layout in ("torch.sparse_csr", "torch.sparse_bsr"):
         return Parts(layout[-3:], shape, a.crow_indices(), a.col_indices(), a.values())
     if layout == "torch.sparse_csc":

@@ -104,8 +104,7 @@ class Chain(Fixed):
             own = local_states
             if own is None:
                 own = range(*ranks.share(states)) if ranks else range(states)
-            if not isinstance(own, range) or own.step != 1 or min(own.start, own.stop) < 0:
-                raise InputTypeError(f"local_states must be a range of states, not {own!r}")
+            own = _checks.span(own, "local_states", "states")
             builder = _annotated(kind, (states, own, ranks), labels, rewards)
             return builder, _inputs.moves_of_chunks(chunks, states, own), device
 
@@ -287,7 +286,8 @@ class Chain(Fixed):
                 raise ConvergenceError(
                     f"rounding the distribution to JAX's float32 misses the tolerance: {ENABLE_X64}"
                 )
-            rtol, atol = max(rtol - rounding, 0.0), max(atol - rounding, 0.0)
+            rtol = max(rtol - rounding, 0.0)
+            atol = max(atol - rounding, 0.0)
         out = self._like.empty(shape, _DOUBLE)
         try:
             rows = self._native.distributions(times, (rtol, atol), out.tensor(_DOUBLE))
