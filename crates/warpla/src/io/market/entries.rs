@@ -176,6 +176,11 @@ fn parse<T: Scalar>(
                 (rows[entries], columns[entries], values[entries]) = entry;
                 entries += 1;
             }
+            Err(message) if header.respelled.contains(&(b',', b' ')) => {
+                break Some(
+                    message + ". Commas separate the cells, so none may be a decimal comma",
+                );
+            }
             Err(message) => break Some(message),
         }
     };

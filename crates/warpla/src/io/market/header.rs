@@ -28,6 +28,8 @@ pub(crate) struct Header {
     /// Pairs of a byte and its replacement in the entries, if the header uses unusual separators or
     /// line ends.
     pub respelled: Vec<(u8, u8)>,
+    /// Whether tabs separate the sizes, as in a spreadsheet's text, which may have decimal commas.
+    pub has_tabs: bool,
 }
 
 impl Header {
@@ -65,7 +67,8 @@ impl Header {
                     let mut respelled: Vec<_> = separators.map(|it| (it as u8, b' ')).collect();
                     respelled.extend(written.contains(';').then_some((b',', b'.')));
                     respelled.extend((line_end == b'\r').then_some((b'\r', b'\n')));
-                    return Ok(Self { lines, respelled, ..*header });
+                    let has_tabs = written.contains('\t');
+                    return Ok(Self { lines, respelled, has_tabs, ..*header });
                 }
             }
         }
@@ -104,6 +107,7 @@ impl Header {
             lines: 0,
             extension: None,
             respelled: Vec::new(),
+            has_tabs: false,
         };
         match (header.layout, header.field) {
             (Layout::Array, Field::Pattern) => Err("an array cannot be a pattern".into()),

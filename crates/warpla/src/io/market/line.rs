@@ -26,8 +26,10 @@ impl<'a> Lines<'a> {
         }
         let value = match header.field {
             Field::Pattern => T::one(),
-            Field::Complex => T::from_parts(self.number("value")?, self.number("imaginary part")?),
-            _ => T::from_parts(self.number("value")?, 0.0),
+            Field::Complex => {
+                T::from_parts(self.number("value", header)?, self.number("imaginary part", header)?)
+            }
+            _ => T::from_parts(self.number("value", header)?, 0.0),
         };
         if self.0[0] != b'\n' {
             return Err(format!(
@@ -102,17 +104,19 @@ impl<'a> Lines<'a> {
     }
 
     #[inline(always)]
-    fn number(&mut self, what: &str) -> Result<f64, String> {
+    fn number(&mut self, what: &str, header: &Header) -> Result<f64, String> {
         match fast_float2::parse_partial(self.0) {
             Ok((number, len)) if self.end_word(len) => Ok(number),
-            _ => self.unusual_number(what),
+            _ => self.unusual_number(what, header),
         }
     }
 
     #[cold]
-    fn unusual_number(&mut self, what: &str) -> Result<f64, String> {
+    fn unusual_number(&mut self, what: &str, header: &Header) -> Result<f64, String> {
         let word = self.word();
-        match text::real(word) {
+        let may_have_comma = header.has_tabs && !text::may_have_thousands(word);
+        let respelled = || text::real(text::respelled(word).filter(|_| may_have_comma)?.as_bytes());
+        match text::real(word).or_else(respelled) {
             Some(number) if self.end_word(word.len()) => Ok(number),
             _ if word.is_empty() => Err(format!("the {what} is missing; is the file cut off?")),
             _ => Err(text::not_a_number(word)),
