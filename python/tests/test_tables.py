@@ -84,6 +84,14 @@ def refused(read, text, *phrases, **options):
         ('"";"i";"j";"x"', '"{n}";{i};{j};{c}'),
         ('"","V1","V2","V3"', '"{n}",{i},{j},{v}'),
         (",0,1,2", "{k},{i},{j},{v}"),
+        ("0,1,2", "{k},{i},{j},{v}"),
+        ("id,0,1,2", "{k},{i},{j},{v}"),
+        (",Unnamed: 0,0,1,2", "{k},{k},{i},{j},{v}"),
+        ("   0  1    2", "{k}  {i}  {j} {v}"),
+        ("\t0\t1\t2", "9{k}\t{i}\t{j}\t{v}"),
+        ("", '"{n}" {i} {j} {v}'),
+        ("", '"{i}",{j},{v}'),
+        ("", "{i}.0,{j}e0,{v}"),
         ("\trow\tcol\tdata", "{k}\t{i}\t{j}\t{v}"),
     ],
 )
@@ -101,6 +109,8 @@ def test_triplets(head, line, end):
         ("\t0\t1\t2\t3", "{k}\t{}", "\t"),
         ("a,b,c,d,note", "{},fine", ","),
         (",a,b,c,d", "r{k},{}", ","),
+        (" 0 1 2 3", "{k} {}", " "),
+        (",Unnamed: 0,a,b,c,d", "{k},{k},{}", ","),
         ("s,t,u,v / -,-,(m),(m)", "{}", ","),
         ('"V1" "V2" "V3" "V4"', '"{n}" {}', " "),
     ],
@@ -157,6 +167,7 @@ SPARSE = [[0, 3, 0, 0, 0], [0, 0, 0, 0, 0], [0, 0, 0, 0, 0], [0, 0, 0, 0, 6]]
         (triplets("ja,ia,a,note", "{j},{i},{v},"), {"columns": ("ia", "ja", "a")}, A),
         (triplets("0,1,2", "{i},{j},{v}"), {"columns": (0, 1, 2)}, A),
         (triplets("", "{k} {i} {j} {v}"), {"columns": (1, 2, 3)}, A),
+        (triplets("row,col,value", "{k},{i},{j},{v}"), {"columns": (1, 2, 3)}, A),
         ("1 2 3 / 4 5 6", {"format": "dense"}, [[1, 2, 3], [4, 5, 6]]),
         ("1 2 3 / 4 5 6", {"format": "triplets"}, SPARSE),
         ("1 2 3 / 4 5 6", {"shape": (2, 3)}, [[1, 2, 3], [4, 5, 6]]),
@@ -213,6 +224,11 @@ def test_the_base_and_the_shape():
         ";load / 0;1,5 / 1;-2,5 / 2;3,0",
         "Last / 1,5 / -2,5 / 3,0",
         "#### / # b / #### / 1.5 / -2.5 / 3",
+        "     0 / 0  1.5 / 1 -2.5 / 2  3.0",
+        "0 / 0,1.5 / 1,-2.5 / 2,3.0",
+        '"1",1.5,-2.5,3',
+        "id,0,1,2 / 0,1.5,-2.5,3",
+        ",Unnamed: 0,P,Q,S / 0,0,1.5,-2.5,3",
         "k,load / 1,1.5 / 2,-2.5 / 3,3",
         "note,value,error / first,1.5,0.1 / ,-2.5,0.1 / 7,3,",
     ],
@@ -226,6 +242,7 @@ def test_a_vector(text):
     [
         ("2 / 1.5 / 2.5", "length", {"shape": 2}),
         ("0 / 1.5 / 2.5", "pandas", {"shape": (2,)}),
+        ("0,1.5,2.5", "index", {"shape": 2}),
         ("1,5 / 2,5", "decimal comma", {"format": "decimal-comma"}),
         ("u,w / 7,1.5 / 8,2.5", "one value a line", {"columns": "w"}),
     ],
@@ -244,6 +261,7 @@ def test_a_doubtful_vector(text, cause, options):
         "a / ##### / 1",
         "b / 1.5kN / 2",
         "1 / ## / 2",
+        "1,fine / ## / 2,fine",
         "node,value / 2,1.5 / 1,2.5",
     ],
 )
@@ -251,9 +269,17 @@ def test_no_value_of_a_vector_is_dropped_or_misplaced(text):
     refused(vector, text, "line 2")
 
 
+def test_a_first_number_that_nothing_sets_apart_is_a_value():
+    assert_array_equal(vector("0 / 0,25 / 0,5 / 1"), [0, 0.25, 0.5, 1])
+    assert_array_equal(vector(",0 / ,3 / ,1"), [0, 3, 1])
+    assert_array_equal(vector("0,3,1"), [0, 3, 1])
+    assert_array_equal(vector("1 1.5 2.5"), [1, 1.5, 2.5])
+
+
 def test_the_matrix_settles_a_right_hand_sides_first_line():
     solve = "solve", "gallery:poisson1d:3", "--rhs"
-    for text, cause in ("3 / 1 / 2 / 3", "length"), ("0 / 1 / 2 / 3", "pandas"):
+    causes = {"3 / 1 / 2 / 3": "length", "0 / 1 / 2 / 3": "pandas", "1,1,2,3": "index"}
+    for text, cause in causes.items():
         assert cause in report(*solve, saved(text), status=2)["error"]
         assert report(*solve, "table", "--vector-shape", 3)["converged"]
     assert report(*solve, saved("0 / 1.5 / 2.5"))["converged"]
@@ -289,9 +315,13 @@ def test_matrix_market_from_a_spreadsheet(head, separator, end):
     assert_array_equal(matrix(head + text.replace(" / ", end).replace(" ", separator)), A)
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["P,Q,S,T / 0,1.5,-2,3,4", "P Q S T / 1 1.5 -2 3 4", ",Unnamed: 0,P,Q,S / 0,0,1.5,-2,3"],
-)
+def test_decimal_commas_in_matrix_market():
+    head = "%%MatrixMarket matrix coordinate real general"
+    assert_array_equal(matrix(f"{head} / 1\t1\t1 / 1\t1\t-1,5"), [[-1.5]])
+    refused(matrix, f"{head} / 1\t1\t1 / 1\t1\t1,234", "line 3", "decimal comma")
+    refused(matrix, f'{head} / 1,1,1 / 1,1,"-1,5"', "line 3", "decimal comma")
+
+
+@pytest.mark.parametrize("text", ["P,Q,S,T / 0,1.5,-2,3,4", "P Q S T / 1 1.5 -2 3 4"])
 def test_an_index_that_the_header_hides_is_not_taken_for_a_value(text):
     refused(vector, text, "line 1", "counts the lines")

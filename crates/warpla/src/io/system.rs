@@ -10,10 +10,10 @@ pub(super) enum Wanted {
     Vector,
 }
 
-/// A first line that was read as a vector's value, but may be a header or a length.
+/// A first number that was read as a vector's value, but may be a header, an index or a length.
 pub(super) struct FirstLine {
     pub line: u64,
-    /// What else the line may be.
+    /// What else the number may be.
     pub cause: &'static str,
     /// Whether that is so likely that reading fails, unless the vector's length is known.
     pub is_doubtful: bool,

@@ -63,6 +63,7 @@ fn short(word: &[u8]) -> Option<&str> {
 
 /// Fortran writes `1.5D+02`, or long ago `1.5E 02`, and drops the letter before a long exponent:
 /// `1.5-300`.
+#[cold]
 fn fortran(word: &[u8]) -> Option<f64> {
     let mut text = short(word)?.replace(['d', 'D', 'E'], "e").replace("e ", "e+");
     if let Some(sign) = text.rfind(['+', '-'])

@@ -78,7 +78,7 @@ impl VectorFile {
         let cause = match self.opened.first_line.take() {
             _ if own == size => return Ok(self),
             Some(first) if own == size + 1 => format!(
-                ". Line {} seems to be {}: remove it, or set the option shape",
+                ". The first, on line {}, seems to be {}: remove it, or set the option shape",
                 first.line, first.cause
             ),
             _ => String::new(),

@@ -31,6 +31,8 @@ fn one_function_reads_the_same_in_every_spelling() {
         "Majority, almost\n\nf\n1\n1\n0\n1\n0\n0\n0\n1\n",
         "\"\",\"x\"\n1,TRUE\n2,TRUE\n3,FALSE\n4,TRUE\n5,FALSE\n6,FALSE\n7,FALSE\n8,TRUE\n",
         "a,b,c,f\n0,0,0,1\n1,0,0,0\n0,1,0,0\n1,1,0,0\n0,0,1,1\n1,0,1,0\n0,1,1,1\n1,1,1,1\n",
+        ",1\n,1\n,0\n,1\n,0\n,0\n,0\n,1\n",
+        "1,\"ok, checked\"\n1,\n0,see above\n1,\n0,\n0,\n0,\n1,\n",
         "A title\n.i 3\n.o 1\n00- 1\n-11 1\n",
         "0x8B",
         "8b",
@@ -77,6 +79,15 @@ fn lists_keep_their_numbers() {
 }
 
 #[test]
+fn columns_of_inputs_under_the_header_of_pandas() {
+    let options = FunctionOptions::new();
+    for text in ["0,1,2\n0,0,1\n0,1,1\n1,0,0\n1,1,1", "0 1 2\n0 0 0 1\n1 0 1 1\n2 1 0 0\n3 1 1 1"] {
+        assert!(read(text, options).unwrap_err().to_string().contains("table or list"), "{text}");
+        assert_eq!(values(text, options.format(FunctionFormat::Table)), [1., 1., 0., 1.]);
+    }
+}
+
+#[test]
 fn an_sbox_reads_as_it_is_printed() {
     let of_bits = |bits| FunctionOptions::new().content(Content::SBox { output_bits: Some(bits) });
     for text in ["C50B", "0xc50b", "1100 0101 0000 1011", "12 5 0 11", "C\n5\n0\nB"] {
@@ -108,6 +119,8 @@ fn a_bad_text_is_refused_with_its_line() {
         ("# nothing\n", "empty"),
         ("0\n0\n1\n1\n0\n", "pandas"),
         ("0,1\n1,,0\n", "line 2: a value is missing"),
+        (",1,1", "line 1: a value is missing"),
+        ("0,1,x\n1,0,x", "line 1: expected a number"),
         ("1,5 2,5", "decimal comma"),
         ("1\n0,1\n0\n1", "decimal comma"),
         ("01x0\n0110", "may be a value"),

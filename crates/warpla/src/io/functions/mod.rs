@@ -4,6 +4,7 @@ mod inputs;
 mod pla;
 mod spelling;
 mod text;
+mod words;
 mod write;
 
 use std::convert::identity;

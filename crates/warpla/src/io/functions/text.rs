@@ -1,69 +1,69 @@
 //! Reading functions from the words of a text.
 
-use super::spelling::{self, has_only, is_whole, without_0x};
-use super::{Content, FunctionFile, FunctionFormat, FunctionOptions, inputs};
+use super::inputs::{self, Outputs};
+use super::words::{self, Words, is_whole, without_0x};
+use super::{Content, FunctionFile, FunctionFormat, FunctionOptions, spelling};
 use crate::io::input::{Input, check_interrupt_at};
-use crate::io::lines::Lines;
-use crate::io::table::{Rules, Table as Text};
-use crate::io::{ReadOptions, text};
 use crate::spectral::{Table, Value};
-use crate::{Array, Complex64, Result, cpu};
+use crate::{Array, Result, cpu};
 
-fn read_text(mut file: Input, options: FunctionOptions) -> Result<Text> {
-    let mut bytes = file.rest()?;
-    let is_open = options.format.is_none();
-    let has_semicolons = bytes.contains(&b';');
-    let mut lines_with_letters = 0;
-    for (number, line) in bytes.split_mut(|byte| b"\r\n".contains(byte)).enumerate() {
-        check_interrupt_at(number)?;
-        let comment = memchr::memchr(b'#', line).filter(|&at| text::is_comment(&line[at..]));
-        let (line, comment) = line.split_at_mut(comment.unwrap_or(line.len()));
-        if line.trim_ascii().starts_with(b"[[") && !options.is_batch && is_open {
-            let advice = "give each a line and read it as a batch, or else name the format, list";
-            return Err(file.invalid(None, format!("this is a list of lists: {advice}")));
-        }
-        comment.fill(b' ');
-        line.iter_mut().filter(|byte| b"[](){}".contains(byte)).for_each(|byte| *byte = b' ');
-        lines_with_letters += hexadecimal_weight(line);
-    }
-    // A single letter is a name, as in the header `a,b,f`, unless hexadecimal values are expected.
-    let has_letters = lines_with_letters > 1
-        || bytes.trim_ascii().len() == 1
-        || matches!(options.content, Content::SBox { .. })
-        || options.format.map_or(options.is_batch, |format| format != FunctionFormat::Table);
-    let is_value = |cell: &[u8]| {
-        let is_word =
-            |word: &str| is_whole(word) || has_only(word, 16) && (has_letters || word.len() > 1);
-        str::from_utf8(cell).is_ok_and(is_word) || text::number(cell).is_some()
+pub(super) fn read(input: Input, options: FunctionOptions) -> Result<FunctionFile> {
+    let words = &Words::read(input, options)?;
+    let parser = Parser { words, is_batch: options.is_batch };
+    let format = options.format.map_or_else(|| format_of(words, options), Ok)?;
+    let whole = |what, radix| {
+        let parse = |word: &str| {
+            i64::from_str_radix(if radix == 16 { without_0x(word) } else { word }, radix).ok()
+        };
+        parser.each(what, parse, None)
     };
-    let rules = Rules { wanted: &[], options: &ReadOptions::default(), is_value: &is_value };
-    let text = Text::read(Lines::of_text(file, bytes)?, &rules)?;
-    match text.decimal_comma.filter(|_| !has_semicolons) {
-        Some(line) => {
-            Err(text.either(line, "a decimal comma, or two values", "a point, or a blank after it"))
+    let table = match (format, options.content) {
+        (FunctionFormat::Table, _) => return with_inputs(words),
+        (FunctionFormat::Digits, Content::SBox { output_bits }) => {
+            parser.sbox(output_bits.unwrap_or(1))?
         }
-        None => Ok(text),
+        (FunctionFormat::Digits, _) => table(parser.digits(10, false)?),
+        (FunctionFormat::Hex, _) => {
+            let (mut values, len) = parser.digits(16, true)?;
+            values.chunks_mut(len).for_each(<[_]>::reverse);
+            table((values, len))
+        }
+        (FunctionFormat::BinaryList, _) => whole("a binary number", 2)?,
+        (FunctionFormat::HexList, _) => whole("a hexadecimal number", 16)?,
+        _ => parser.list(None)?,
+    };
+    Ok(FunctionFile::of_rows(table, options.is_batch, format))
+}
+
+fn format_of(words: &Words, options: FunctionOptions) -> Result<FunctionFormat> {
+    let has_rows = !options.is_batch && words.table.rows > 1;
+    match spelling::of_string(words, options)? {
+        Some(format) => Ok(format),
+        None if has_rows && inputs::are_listed(words)? => Ok(FunctionFormat::Table),
+        None => spelling::of_list(words, options.content),
     }
 }
 
-/// 1 for a line of hexadecimal letters, which may be a header, and 2 if it has digits among them.
-fn hexadecimal_weight(line: &[u8]) -> usize {
-    let words = str::from_utf8(line).unwrap_or_default().split([' ', '\t', ',', ';', '|', '"']);
-    let mut words = words.filter(|word| !word.is_empty());
-    match words.clone().all(|word| has_only(word, 16)) && !words.clone().all(is_whole) {
-        true => 1 + usize::from(words.any(is_whole)),
-        false => 0,
-    }
+fn with_inputs(words: &Words) -> Result<FunctionFile> {
+    let missing = || words.table.invalid(0, "no columns list each input once");
+    let outputs = inputs::outputs(words)?.ok_or_else(missing)?;
+    let table = Parser { words, is_batch: false }.list(Some(&outputs))?;
+    let file = FunctionFile::of_rows(table, false, FunctionFormat::Table);
+    let names = words.table.value_names();
+    let (input_names, output_names) = names.split_at_checked(outputs.inputs).unwrap_or_default();
+    Ok(FunctionFile { input_names: input_names.into(), output_names: output_names.into(), ..file })
 }
 
-/// Values in the order in which some lines list them.
-struct Parser<'a, L> {
-    text: &'a Text,
-    lines: L,
+fn table<T: Value>((values, len): (Vec<T>, usize)) -> Table {
+    Table::new(Array::from(values), len)
+}
+
+struct Parser<'a> {
+    words: &'a Words,
     is_batch: bool,
 }
 
-impl<'a, L: Iterator<Item = (u64, &'a str)> + Clone> Parser<'_, L> {
+impl Parser<'_> {
     /// Parses all words, and returns the values and the length of a function. `take` appends a
     /// word's values, at most `each` for each character, or returns `None` if it is not `what`.
     fn values<T>(
@@ -72,32 +72,53 @@ impl<'a, L: Iterator<Item = (u64, &'a str)> + Clone> Parser<'_, L> {
         each: usize,
         take: impl Fn(&str, &mut Vec<T>) -> Option<()>,
     ) -> Result<(Vec<T>, usize)> {
+        let table = &self.words.table;
         let mut values = Vec::new();
         let mut len = None;
-        for (number, line) in self.lines.clone() {
+        for (number, row) in self.words.rows().enumerate() {
+            let refuse = |message| table.invalid(table.line_of(number), message);
             let start = values.len();
-            for word in line.split_ascii_whitespace() {
+            for word in row {
                 check_interrupt_at(values.len())?;
                 cpu::reserve(&mut values, 1 + each * word.len())?;
-                take(word, &mut values).ok_or_else(|| {
-                    let shown: String = word.chars().take(40).collect();
-                    self.text.invalid(number, format!("expected {what}, not {shown:?}"))
-                })?;
+                let shown = &word[..word.len().min(40)];
+                take(word, &mut values)
+                    .ok_or_else(|| refuse(format!("expected {what}, not {shown:?}")))?;
             }
             let found = values.len() - start;
             if let Some(len) = len.replace(found).filter(|&len| self.is_batch && len != found) {
-                let message = format!("this function has {found} values, but the first has {len}");
-                return Err(self.text.invalid(number, message));
+                return Err(refuse(format!(
+                    "this function has {found} values, but the first has {len}"
+                )));
             }
         }
         match len.filter(|_| self.is_batch).unwrap_or(values.len()) {
-            0 => Err(self.text.invalid(0, "the file holds no values")),
+            0 => Err(table.invalid(0, "the file holds no values")),
             len => Ok((values, len)),
         }
     }
 
-    fn each<T>(&self, what: &str, parse: impl Fn(&str) -> Option<T>) -> Result<(Vec<T>, usize)> {
-        self.values(what, 0, |word, values| parse(word).map(|value| values.push(value)))
+    /// Reads a value from each word, and keeps all of them or only the outputs.
+    fn each<T: Value>(
+        &self,
+        what: &str,
+        parse: impl Fn(&str) -> Option<T>,
+        outputs: Option<&Outputs>,
+    ) -> Result<Table> {
+        let (values, len) = self.values(what, 0, |word, all| parse(word).map(|it| all.push(it)))?;
+        let Some(Outputs { inputs, places }) = outputs else { return Ok(table((values, len))) };
+        let kept = cpu::listed(places.iter().map(|&place| values[place]))?;
+        Ok(table((kept, places.len() / (self.words.table.width - inputs))))
+    }
+
+    fn list(&self, outputs: Option<&Outputs>) -> Result<Table> {
+        if self.words.are(is_whole) {
+            self.each("an integer within int64", words::integer, outputs)
+        } else if self.words.are(|word| !word.contains(['i', 'j', 'I', 'J'])) {
+            self.each("a number", |word| Some(words::number(word)?.re), outputs)
+        } else {
+            self.each("a number", words::number, outputs)
+        }
     }
 
     /// Reads digits in a radix. With `bits`, each digit is expanded to its four bits.
@@ -117,78 +138,14 @@ impl<'a, L: Iterator<Item = (u64, &'a str)> + Clone> Parser<'_, L> {
 
     /// Reads an S-box that is written as one hexadecimal word, with ⌈bits / 4⌉ digits for each
     /// output.
-    fn outputs(&self, bits: u32) -> Result<Table> {
+    fn sbox(&self, bits: u32) -> Result<Table> {
         let (digits, len) = self.digits(16, false)?;
         let each = bits.clamp(1, 32).div_ceil(4) as usize;
         if !len.is_multiple_of(each) {
             let message = format!("{len} digits do not make outputs of {each} digits each");
-            return Err(self.text.invalid(0, message));
+            return Err(self.words.table.invalid(0, message));
         }
         let output = |digits: &[u8]| digits.iter().fold(0, |high, &low| high << 4 | i64::from(low));
-        Ok(table((cpu::collect(digits.chunks(each).map(output).map(Ok))?, len / each)))
+        Ok(table((cpu::listed(digits.chunks(each).map(output))?, len / each)))
     }
-
-    /// `len` overrides the number of values in a function.
-    fn list(&self, len: Option<usize>) -> Result<Table> {
-        let mut lines = self.lines.clone().map(|(_, line)| line);
-        if lines.clone().flat_map(str::split_ascii_whitespace).all(is_whole) {
-            let (values, all) = self.each("an integer within int64", spelling::integer)?;
-            return Ok(table((values, len.unwrap_or(all))));
-        }
-        let (values, all): (Vec<Complex64>, _) = self.each("a number", spelling::number)?;
-        Ok(match lines.any(|line| line.contains(['i', 'j', 'I', 'J'])) {
-            true => table((values, len.unwrap_or(all))),
-            false => table((cpu::tabulate(values.len(), |k| values[k].re)?, len.unwrap_or(all))),
-        })
-    }
-}
-
-fn table<T: Value>((values, len): (Vec<T>, usize)) -> Table {
-    Table::new(Array::from(values), len)
-}
-
-fn format_of(text: &Text, options: FunctionOptions) -> Result<FunctionFormat> {
-    match spelling::of_string(text, options)? {
-        Some(format) => Ok(format),
-        None if !options.is_batch && text.rows > 1 && inputs::are_listed(text)? => {
-            Ok(FunctionFormat::Table)
-        }
-        None => spelling::of_list(text, options.content),
-    }
-}
-
-fn with_inputs(text: &Text) -> Result<FunctionFile> {
-    let missing = || text.invalid(0, "no columns list each input once");
-    let (inputs, outputs) = inputs::outputs(text)?.ok_or_else(missing)?;
-    let parser = Parser { text, lines: outputs.iter().copied(), is_batch: false };
-    let file = FunctionFile::of_rows(parser.list(Some(text.rows))?, false, FunctionFormat::Table);
-    let (input_names, output_names) = text.names().split_at_checked(inputs).unwrap_or_default();
-    Ok(FunctionFile { input_names: input_names.into(), output_names: output_names.into(), ..file })
-}
-
-pub(super) fn read(input: Input, options: FunctionOptions) -> Result<FunctionFile> {
-    let text = &read_text(input, options)?;
-    let parser = Parser { text, lines: text.lines(), is_batch: options.is_batch };
-    let format = options.format.map_or_else(|| format_of(text, options), Ok)?;
-    let table = match (format, options.content) {
-        (FunctionFormat::Table, _) => return with_inputs(text),
-        (FunctionFormat::Digits, Content::SBox { output_bits }) => {
-            parser.outputs(output_bits.unwrap_or(1))?
-        }
-        (FunctionFormat::Digits, _) => table(parser.digits(10, false)?),
-        (FunctionFormat::BinaryList, _) => {
-            table(parser.each("a binary number", |word| i64::from_str_radix(word, 2).ok())?)
-        }
-        (FunctionFormat::Hex, _) => {
-            let (mut values, len) = parser.digits(16, true)?;
-            values.chunks_mut(len).for_each(<[_]>::reverse);
-            table((values, len))
-        }
-        (FunctionFormat::HexList, _) => {
-            let hex = |word: &str| i64::from_str_radix(without_0x(word), 16).ok();
-            table(parser.each("a hexadecimal number", hex)?)
-        }
-        _ => parser.list(None)?,
-    };
-    Ok(FunctionFile::of_rows(table, options.is_batch, format))
 }

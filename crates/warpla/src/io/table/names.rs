@@ -24,6 +24,15 @@ pub(super) fn is_among(name: &str, known: &str) -> bool {
     stems.any(|stem| known.split(' ').any(|known| known == stem))
 }
 
+/// Whether pandas, R or a person gives this name to a first column that numbers the lines.
+pub(super) fn is_index(name: &str) -> bool {
+    ["", "index", "id", "no", "unnamed: 0"].iter().any(|known| name.eq_ignore_ascii_case(known))
+}
+
+pub(super) fn leading_indices(names: &[String]) -> usize {
+    names.iter().take_while(|name| is_index(name)).count()
+}
+
 /// The places of the wanted columns, and then of any imaginary part.
 pub(super) fn find(names: &[String], wanted: &[Names]) -> Option<Vec<usize>> {
     let only = |lists: &Names| {
