@@ -274,6 +274,20 @@ def test_new_values_keep_the_coarsening(fast, coarsening):
     solved(1e100 * a, fast, 30, m)
 
 
+@pytest.mark.parametrize("coarsening", COARSENINGS)
+@pytest.mark.parametrize("twist", [0, 0.02, 0.02j])
+def test_a_refactored_cycle_equals_a_new_one(fast, coarsening, twist):
+    """A multiple of a matrix has the same interpolation. Only the real twist is not Hermitian."""
+    a = diffusion(30, 30, contrast=0.3)
+    a = (a + twist * (sp.tril(a) - sp.triu(a))).tocsr()
+    r = np.ones(900)
+    m = warpla.amg(a, coarsening=coarsening, precision="full", coarse_size=20, device=fast)
+    expected = m @ r
+    for factor in 3, 0.5:
+        m.refactor(factor * a)
+        assert error(factor * (m @ r), expected) < 1e-10
+
+
 def test_an_update_keeps_the_coordinates_for_other_types_and_transposes(fast):
     a, points = elasticity(60, 10)
     solver = warpla.Solver(a, preconditioner="amg", coordinates=points, device=fast)

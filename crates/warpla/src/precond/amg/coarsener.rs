@@ -47,7 +47,11 @@ impl<S: Scalar> Transfer<S> {
         nature: Nature,
     ) -> Result<Coarser<W, S>> {
         let r = self.restriction.to_csr()?;
-        let matrix = self.galerkin.multiply(&r, a, &self.prolongation.to_csr()?)?;
+        let p = self.prolongation.to_csr()?;
+        let matrix = match nature.is_hermitian {
+            true => self.galerkin.multiply_hermitian([&r, a, &p])?,
+            false => self.galerkin.multiply([&r, a, &p])?,
+        };
         let diagonal = diagonal.coarser(&matrix, &r, nature)?;
         Ok(Coarser { transfer: self.clone(), matrix, diagonal })
     }
@@ -101,7 +105,7 @@ impl<W: Scalar> Coarsener<W> {
             let is_sparse = nnz <= (MOST_FILL * a.nnz()).min(self.entries_left);
             self.account.spend(if is_sparse { nnz } else { 0 }, 0).map(|()| is_sparse)
         };
-        let Some((galerkin, matrix)) = Galerkin::new([&r, a, &p], admits_half, admits_whole)?
+        let Some((galerkin, matrix)) = Galerkin::new([&r, a, &p], [&admits_half, &admits_whole])?
         else {
             return Ok(None);
         };

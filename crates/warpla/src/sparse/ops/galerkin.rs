@@ -1,45 +1,93 @@
 //! The Galerkin product R A P.
 
-use super::product::{Order, ProductPlan};
-use crate::sparse::csr::Csr;
-use crate::{Array, Result, Scalar};
+use std::sync::OnceLock;
 
-/// The symbolic parts of A P and of R (A P), which serve for any values on the same patterns.
+use super::hermitian_halves::{lower_half, plus_adjoint};
+use super::product::{Factor, Order, ProductPlan};
+use crate::sparse::Pattern;
+use crate::sparse::csr::Csr;
+use crate::{Result, Scalar};
+
+/// What serves for any values on the same patterns.
 pub(crate) struct Galerkin {
-    half: ProductPlan,
-    whole: ProductPlan,
-    /// Those of the result. Those of A P would take as much memory again.
-    columns: Array<u32>,
+    whole: Plans,
+    /// For the lower half of A, once a Hermitian one has come.
+    lower: OnceLock<Plans>,
+}
+
+/// The symbolic parts of A P and of R (A P).
+struct Plans {
+    right: ProductPlan,
+    left: ProductPlan,
+    /// That of the result. The columns of A P would take as much memory again.
+    pattern: Pattern,
+}
+
+/// A test of a product's entries, before they are stored.
+type Admits<'a> = &'a dyn Fn(usize) -> Result<bool>;
+
+impl Plans {
+    fn new<T: Scalar>(
+        [r, a, p]: [Factor<T>; 3],
+        [admits_right, admits_left]: [Admits; 2],
+    ) -> Result<Option<(Self, Csr<T>)>> {
+        let right = ProductPlan::new(a, p)?;
+        if !admits_right(right.nnz())? {
+            return Ok(None);
+        }
+        let ap = right.multiply(a, p, Order::Any)?;
+        let left = ProductPlan::new(r, (&ap).into())?;
+        if !admits_left(left.nnz())? {
+            return Ok(None);
+        }
+        let result = left.multiply(r, (&ap).into(), Order::Ascending)?;
+        Ok(Some((Self { right, left, pattern: result.pattern() }, result)))
+    }
+
+    fn multiply<T: Scalar>(&self, [r, a, p]: [Factor<T>; 3]) -> Result<Csr<T>> {
+        let ap = self.right.multiply(a, p, Order::Any)?;
+        self.left.multiply_again(r, (&ap).into(), &self.pattern.columns)
+    }
 }
 
 impl Galerkin {
     /// Plans R A P and takes it. The two tests get the entries of A P and of the result before
     /// those are stored, and may call the product off.
     pub fn new<T: Scalar>(
-        [r, a, p]: [&Csr<T>; 3],
-        admits_half: impl FnOnce(usize) -> Result<bool>,
-        admits_whole: impl FnOnce(usize) -> Result<bool>,
+        factors: [&Csr<T>; 3],
+        tests: [Admits; 2],
     ) -> Result<Option<(Self, Csr<T>)>> {
-        let half = ProductPlan::new(a.into(), p.into())?;
-        if !admits_half(half.nnz())? {
-            return Ok(None);
-        }
-        let ap = half.multiply(a.into(), p.into(), Order::Any)?;
-        let whole = ProductPlan::new(r.into(), (&ap).into())?;
-        if !admits_whole(whole.nnz())? {
-            return Ok(None);
-        }
-        let result = whole.multiply(r.into(), (&ap).into(), Order::Ascending)?;
-        Ok(Some((Self { half, whole, columns: result.columns.share() }, result)))
+        let planned = Plans::new(factors.map(Factor::from), tests)?;
+        Ok(planned.map(|(whole, result)| (Self { whole, lower: OnceLock::new() }, result)))
     }
 
     /// R A P, for factors with the patterns that were planned.
-    pub fn multiply<T: Scalar>(&self, r: &Csr<T>, a: &Csr<T>, p: &Csr<T>) -> Result<Csr<T>> {
-        let ap = self.half.multiply(a.into(), p.into(), Order::Any)?;
-        self.whole.multiply_again(r.into(), (&ap).into(), &self.columns)
+    pub fn multiply<T: Scalar>(&self, factors: [&Csr<T>; 3]) -> Result<Csr<T>> {
+        self.whole.multiply(factors.map(Factor::from))
+    }
+
+    /// The same for a Hermitian A and R = Pᴴ, with about half of the terms: if A = L + Lᴴ, the result
+    /// is X + Xᴴ for X = R L P. The first call plans that product.
+    pub fn multiply_hermitian<T: Scalar>(&self, [r, a, p]: [&Csr<T>; 3]) -> Result<Csr<T>> {
+        let (lower, values) = lower_half(a)?;
+        let mean_row_length = (a.mean_row_length() + 1.0) / 2.0;
+        let lower = Factor { rows: lower.with_values(values.view()), mean_row_length, ..a.into() };
+        let factors = [r.into(), lower, p.into()];
+        let x = match self.lower.get() {
+            Some(plans) => plans.multiply(factors)?,
+            None => {
+                let admits_all: Admits = &|_| Ok(true);
+                let (plans, x) =
+                    Plans::new(factors, [admits_all; 2])?.expect("nothing calls it off");
+                self.lower.get_or_init(|| plans);
+                x
+            }
+        };
+        plus_adjoint(&x, &self.whole.pattern)
     }
 
     pub fn bytes(&self) -> usize {
-        self.half.bytes() + self.whole.bytes()
+        let all = [&self.whole].into_iter().chain(self.lower.get());
+        all.map(|plans| plans.right.bytes() + plans.left.bytes()).sum()
     }
 }

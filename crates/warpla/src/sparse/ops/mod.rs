@@ -5,6 +5,7 @@ mod aggregates;
 mod counting_adjoint;
 mod from_rows;
 mod galerkin;
+mod hermitian_halves;
 mod product;
 
 pub(crate) use adjoint::adjoint_of_sum;
