@@ -105,6 +105,7 @@ def test_steps_hardly_grow_with_eight_times_the_rows(fast, coarsening, small, la
         (lambda: 1e150 * diffusion(70, 70), 25),
         (lambda: diffusion(70, 70) + 0.01j * sp.eye_array(4900), 20),
         (lambda: (1 - 2j) * diffusion(70, 70), 20),
+        (lambda: 1e40 * (1 + 1j) * laplacian(30, 30), 20),
     ],
 )
 def test_hard_scalar_problems(fast, build, most_steps):
@@ -181,6 +182,24 @@ def test_floating_parts_with_balanced_loads(fast, coarsening, dtype, accuracy):
     assert result.iterations < 35
     for difference in np.split(result.x - x, np.cumsum([np.prod(own) for own in sides])[:-1]):
         assert np.ptp(difference) < accuracy
+
+
+@pytest.mark.parametrize("preconditioner", ["auto", "amg"])
+def test_a_slight_imbalance_does_not_make_x_grow(fast, preconditioner):
+    a = laplacian(220, 220, insulated=True)
+    b = np.random.default_rng(0).normal(size=a.shape[0])
+    b += 2e-10 - b.mean()
+    result = warpla.solve(a, b, preconditioner=preconditioner, device=fast)
+    assert (result.preconditioner, result.limited_by_rounding) == ("amg", False)
+    assert np.linalg.norm(b - a @ result.x) <= 1e-8 * np.linalg.norm(b)
+    assert abs(result.x).max() < 1e3
+
+
+@pytest.mark.parametrize("size", [1e-100, 1e100])
+def test_vectors_of_any_size(fast, size):
+    m = warpla.amg(laplacian(30, 30), device=fast)
+    r = np.ones(900)
+    assert error(m @ (size * r) / size, m @ r) < 1e-4
 
 
 def test_an_unbalanced_load_on_a_floating_part_is_named(fast):
@@ -286,6 +305,24 @@ def test_a_refactored_cycle_equals_a_new_one(fast, coarsening, twist):
     for factor in 3, 0.5:
         m.refactor(factor * a)
         assert error(factor * (m @ r), expected) < 1e-10
+
+
+def test_a_growing_time_step_gets_its_levels(fast):
+    a = laplacian(60, 60)
+    m = warpla.amg(a + 100 * sp.eye_array(3600), device=fast)
+    assert m.summary["levels"] == 1
+    m.refactor(a)
+    solved(a, fast, 20, m)
+
+
+def test_auto_leaves_multigrid_for_new_values_that_it_cannot_take():
+    a = laplacian(150, 150)
+    solver = warpla.Solver(a, device="cpu")
+    a[5, 5] = 0
+    solver.update(a)
+    result = solver.solve(a @ np.ones(22_500))
+    assert result.preconditioner == "ilu"
+    assert error(result.x, np.ones(22_500)) < 1e-4
 
 
 def test_an_update_keeps_the_coordinates_for_other_types_and_transposes(fast):

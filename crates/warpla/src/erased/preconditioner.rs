@@ -212,7 +212,7 @@ impl Version {
             };
             let apply_each = |each: Vec<Operands<T>>| match T::IS_COMPLEX && trans == Transpose::Plain {
                 true => apply_conjugated(&built, each),
-                false => built.apply_each(each),
+                false => built.apply_to_any(each),
             };
             with_scalar!(dtype, V => on_device::<V>(self.device, r.cast(), z.cast(), |r, z| {
                 apply_to_bytes(&self.ranks, (dtype, count), r.cast(), z.cast(), &apply_each)

@@ -35,7 +35,7 @@ use serde_json::Value;
 pub use summary::Summary;
 
 use crate::krylov::System;
-use crate::operator::FusedOperator;
+use crate::operator::{FusedOperator, Operands};
 use crate::options::Dictionary;
 use crate::sparse::{CheckedMatrix, Permutation};
 use crate::{Device, Error, Result, Scalar, SparseMatrix};
@@ -87,6 +87,17 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
 
     /// Whether it is Hermitian and positive definite if the matrix is, as CG needs.
     fn is_positive_definite(&self) -> bool;
+
+    /// Whether its set-up has shown that the matrix is singular.
+    fn has_found_null_vector(&self) -> bool {
+        false
+    }
+
+    /// [`apply_each`](FusedOperator::apply_each) for a caller's vectors, which unlike a Krylov
+    /// method's may be of any size.
+    fn apply_to_any(&self, each: Vec<Operands<T>>) -> Result<()> {
+        self.apply_each(each)
+    }
 
     /// The same for new values. It may keep whatever depends only on the pattern.
     fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {

@@ -76,7 +76,11 @@ pub(super) fn multigrid<T: Scalar>(
     // ILU(0) takes 1.7 steps for each cell along the side of an even grid. The factor for uneven
     // couplings is fitted to log-normal rock, for which it is 1.5 and 3.7.
     let steps = 1.7 * nodes.powf(1.0 / dimension as f64) * sample.spread().powf(1.0 / 6.0);
-    Ok(Some(Multigrid { options, is_first: steps > break_even }))
+    // On a line, ILU(0) in the natural order is exact. Central differences of a strong flow give
+    // positive couplings, which no simple smoother damps.
+    let is_line = dimension == 1 && a.device() == Device::CPU;
+    let is_central = !a.properties.hermitian && sample.has_positive_couplings();
+    Ok(Some(Multigrid { options, is_first: steps > break_even && !is_line && !is_central }))
 }
 
 /// The steps with ILU(0) that take as long as multigrid's set-up and solve, as measured.

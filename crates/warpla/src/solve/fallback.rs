@@ -236,8 +236,9 @@ impl<T: Scalar> Solver<T> {
             return Ok(false);
         }
         // Start from this iterate, unless it stalled at the rounding floor: that floor is
-        // ε ‖A‖ ‖x‖, so a huge x would stall the next strategy too.
-        if !ending.limited_by_rounding {
+        // ε ‖A‖ ‖x‖, so a huge x would stall the next strategy too. Multigrid that fails may have
+        // let x grow along a null vector, with the same effect.
+        if !ending.limited_by_rounding && self.effort() != Effort::Multigrid {
             task.start = Some(ending.x.share());
         }
         Ok(true)

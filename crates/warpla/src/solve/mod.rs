@@ -16,7 +16,7 @@ mod width;
 use std::sync::Arc;
 use std::time::Instant;
 
-use auto::{Multigrid, Strategy};
+use auto::{Effort, Multigrid, Strategy};
 pub use config::Config;
 use options::Source;
 pub use options::{Controls, Preconditioner, SolveOptions, Transpose};
@@ -175,7 +175,7 @@ impl<T: Scalar> Solver<T> {
         let new = CheckedMatrix::new(a.inheriting(old))?;
         new.require_pattern_of(old)?;
 
-        let method = self.strategies[self.current].method;
+        let Strategy { method, effort, .. } = self.strategies[self.current];
         let context = |a: &CheckedMatrix<T>| setup::context(a, method, &self.options);
         let preconditioner =
             match (&self.setup.preconditioner, self.reducible.as_ref().filter(|_| refactor)) {
@@ -187,7 +187,20 @@ impl<T: Scalar> Solver<T> {
                     Source::Built(kept?)
                 }
                 (Installed::Built(built), None) if refactor => {
-                    Source::Built(built.refactored(&new, context(&new))?)
+                    match built.refactored(&new, context(&new)) {
+                        // The new values are not of the kind that multigrid was chosen for.
+                        Err(error)
+                            if effort == Effort::Multigrid && effort.yields_after(&error) =>
+                        {
+                            return Self::set_up(
+                                Problem::Matrix(new),
+                                &self.options,
+                                None,
+                                started,
+                            );
+                        }
+                        refactored => Source::Built(refactored?),
+                    }
                 }
                 (Installed::Built(built), None) => Source::Built(built.clone()),
             };

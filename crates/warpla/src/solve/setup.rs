@@ -122,7 +122,13 @@ impl<T: Scalar> Setup<T> {
         let matrix = problem.product(permutation.as_deref())?;
         let group = problem.group().clone();
         let is_definite = !group.any(!built.is_positive_definite())? && problem.suits_cg();
-        let method = method_for(method, is_definite);
+        // On a singular matrix, CG diverges once it meets the least imbalance in b, which an
+        // approximate inverse magnifies. MINRES comes to rest there.
+        let is_singular = group.any(built.has_found_null_vector())?;
+        let method = match method_for(method, is_definite) {
+            Method::Cg if method == Method::Auto && is_singular => Method::Minres,
+            chosen => chosen,
+        };
         let system = System {
             matrix,
             preconditioner,

@@ -28,6 +28,11 @@ pub(super) fn suit_single(exponents: &RangeInclusive<i32>) -> bool {
         && greatest - least <= SINGLE_SPREAD
 }
 
+/// The same for rows that are divided by those norms. Their residuals then have the inverse range.
+pub(super) fn suit_single_as_units(exponents: &RangeInclusive<i32>) -> bool {
+    [exponents.start(), exponents.end()].iter().all(|exponent| exponent.abs() <= SINGLE_SPREAD)
+}
+
 pub(super) struct Cycle<T: Scalar, S> {
     pub hierarchy: Hierarchy<T::Wide, S>,
     /// What the matrix's rows were multiplied by, if anything.

@@ -6,7 +6,7 @@
 template <typename W>
 __global__ __launch_bounds__(1024, 1) void invert_coarsest(Rows<W> a, const double* masses,
                                                            double noise, u32 is_definite,
-                                                           W* inverse) {
+                                                           W* inverse, u32* is_singular) {
   const u32 n = a.count, warps = blockDim.x / WARP;
   W* pivot_row = dynamic_shared<W>();
   W* pivot_column = pivot_row + n;
@@ -24,6 +24,7 @@ __global__ __launch_bounds__(1024, 1) void invert_coarsest(Rows<W> a, const doub
     const W pivot = pivot_row[k];
     const bool is_null = !((is_definite ? re(pivot) : magnitude(pivot)) > noise * mass);
     const W reciprocal = is_null ? W{} : over(W(1), pivot);
+    if (is_null && masses[k] > 0 && threadIdx.x == 0) *is_singular = true;
     const W corner = is_null && masses[k] > 0 ? W(1 / masses[k]) : reciprocal;
     for (u32 column = lane(); column < n; column += WARP) {
       const W scaled_entry = column == k ? reciprocal : reciprocal * pivot_row[column];

@@ -21,6 +21,8 @@ pub(super) struct DenseInverse<W> {
     rows: usize,
     /// Row by row.
     entries: Array<W>,
+    /// Whether it has met a null vector, other than a row of zeros.
+    pub is_singular: bool,
 }
 
 impl<W: Scalar> DenseInverse<W> {
@@ -32,19 +34,22 @@ impl<W: Scalar> DenseInverse<W> {
     pub fn new(a: &Csr<W>, masses: &Array<f64>, nature: Nature) -> Result<Self> {
         let rows = a.rows();
         let mut entries = Array::<W>::zeros(a.device(), rows * rows)?;
-        match a.device().gpu() {
-            Some(_) if rows == 0 => {}
+        let is_singular = match a.device().gpu() {
+            Some(_) if rows == 0 => false,
             Some(gpu) => {
+                let mut flag = Array::<u32>::zeros(a.device(), 1)?;
                 let threads = THREADS.min(rows * WARP);
                 let grid =
                     Grid::Blocks { count: 1, threads, shared_bytes: 2 * rows * size_of::<W>() };
                 let is_definite = u32::from(nature.is_definite);
-                let arguments = (a.spans(), masses, nature.noise, is_definite, &mut entries);
+                let arguments =
+                    (a.spans(), masses, nature.noise, is_definite, &mut entries, &mut flag);
                 gpu.launch(&KERNELS, "invert_coarsest", grid, arguments)?;
+                flag.get(0)? != 0
             }
             None => invert(a, masses.host(), nature, entries.host_mut())?,
-        }
-        Ok(Self { rows, entries })
+        };
+        Ok(Self { rows, entries, is_singular })
     }
 
     pub fn bytes(&self) -> usize {
@@ -71,7 +76,14 @@ impl<W: Scalar> DenseInverse<W> {
     }
 }
 
-fn invert<W: Scalar>(a: &Csr<W>, masses: &[f64], nature: Nature, inverse: &mut [W]) -> Result<()> {
+/// Returns whether it has met a null vector.
+fn invert<W: Scalar>(
+    a: &Csr<W>,
+    masses: &[f64],
+    nature: Nature,
+    inverse: &mut [W],
+) -> Result<bool> {
+    let mut is_singular = false;
     let n = a.rows();
     for row in 0..n {
         let (columns, values) = a.spans().host().row(row);
@@ -94,7 +106,8 @@ fn invert<W: Scalar>(a: &Csr<W>, masses: &[f64], nature: Nature, inverse: &mut [
         inverse[k * n..][..n].copy_from_slice(&pivot_row);
         if !is_regular && masses[k] > 0.0 {
             inverse[k * n + k] = W::real(1.0 / masses[k]);
+            is_singular = true;
         }
     }
-    Ok(())
+    Ok(is_singular)
 }

@@ -12,9 +12,10 @@ use crate::{Array, Error, Result, Scalar, cpu};
 
 static KERNELS: Source = source!("diagonal.cu", teams::HEADER);
 
-/// Smoothing alone solves a row whose other entries add up to this share of its diagonal. It and the
-/// bias, which makes exponents positive, mirror `diagonal.cu`.
+/// Smoothing alone solves a row whose other entries add up to this share of its diagonal. Mirrors
+/// `diagonal.cu`.
 const DOMINANT: f64 = 0.1;
+/// It is added to binary exponents to make them positive. Mirrors `diagonal.cu`.
 const EXPONENT_BIAS: i32 = 2048;
 
 /// A row is dense if it is this long, and this many times the mean. Interpolating from it or to it

@@ -136,6 +136,15 @@ impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
         self.inner().next().is_none() && finest.is_some_and(|level| level.matrix.shares_pass(count))
     }
 
+    pub fn is_singular(&self) -> bool {
+        matches!(&self.coarse_solver, Some(CoarseSolver::Dense(inverse)) if inverse.is_singular)
+    }
+
+    /// Whether it has found nothing to coarsen, and so is only a smoother.
+    pub fn is_flat(&self) -> bool {
+        self.levels.first().is_some_and(|finest| finest.transfer.is_none())
+    }
+
     /// The preconditioners that it holds.
     pub fn inner(&self) -> impl Iterator<Item = &Built<S>> {
         let coarse = match &self.coarse_solver {

@@ -24,7 +24,7 @@ pub(crate) use sample::Sample;
 
 use super::{Built, Context, Recipe, Summary};
 use crate::group::Ranks;
-use crate::operator::apply_checked;
+use crate::operator::{Operands, apply_checked};
 use crate::sparse::CheckedMatrix;
 use crate::{Device, Operator, Result, Scalar, SparseMatrix, View, ViewMut};
 
@@ -85,7 +85,7 @@ impl<T: Scalar> Operator<T> for Amg<T> {
     }
 
     fn apply(&self, r: View<T>, z: ViewMut<T>) -> Result<()> {
-        apply_checked(self, 1, r, z, |r, z| self.built.apply(r, z))
+        apply_checked(self, 1, r, z, |r, z| self.built.apply_to_any(vec![Operands::new(r, z)]))
     }
 
     fn ranks(&self) -> Ranks {

@@ -14,13 +14,16 @@ use crate::precond::budget::Budget;
 use crate::precond::{
     ApproximateInverse, Built, Context, Placement, PreconditionerConfig, Summary,
 };
-use crate::primitives::Sum;
+use crate::primitives::{Sum, vector};
 use crate::sparse::csr::Csr;
 use crate::sparse::{CheckedMatrix, interleaved};
-use crate::{Array, Precision, Result, Scalar, View, ViewMut};
+use crate::{Array, Precision, Result, Scalar, View, ViewMut, cpu};
 
 /// The rounding errors of the given entries, in units of their ε, that may add up in a pivot.
 const ROUNDINGS: f64 = 32.0;
+
+/// The norms of the vectors that a cycle takes as they are.
+const SAFE_LENGTHS: RangeInclusive<f64> = 1e-12..=1e9;
 
 const ADVICE: &str = "try coarsening=\"aggregation\", whose levels are smaller, or a higher \
                       threshold, or raise memory_budget";
@@ -33,6 +36,7 @@ struct Finest<W> {
     units: Option<Array<W>>,
     /// The binary exponents of the rows' norms.
     exponents: RangeInclusive<i32>,
+    suits_single: bool,
     nature: Nature,
 }
 
@@ -52,13 +56,15 @@ impl<W: Scalar> Finest<W> {
             None => !nature.is_hermitian && row_units::gain_symmetry(&matrix, &diagonal.inverses)?,
         };
         if !scales_rows {
-            return Ok(Self { matrix, diagonal, units: None, exponents, nature });
+            let suits_single = cycle::suit_single(&exponents);
+            return Ok(Self { matrix, diagonal, units: None, exponents, suits_single, nature });
         }
+        let suits_single = cycle::suit_single_as_units(&exponents);
         let units = diagonal.inverses;
         let matrix = row_units::scaled(&matrix, &units)?;
         let nature = Nature { is_hermitian: false, is_definite: false, ..nature };
         let (diagonal, exponents) = Diagonal::of_finest(&matrix, nature)?;
-        Ok(Self { matrix, diagonal, units: Some(units), exponents, nature })
+        Ok(Self { matrix, diagonal, units: Some(units), exponents, suits_single, nature })
     }
 }
 
@@ -86,7 +92,7 @@ pub(super) fn build<T: Scalar>(
         options,
     };
     let coarsener = Coarsener::new(&finest.matrix, modes, (threshold, finest.nature), account);
-    if facts.options.precision != Precision::Full && cycle::suit_single(&finest.exponents) {
+    if facts.options.precision != Precision::Full && finest.suits_single {
         Multigrid::<T, T::Single>::set_up(finest, Origin::New(coarsener), facts, context)
     } else {
         Multigrid::<T, T::Wide>::set_up(finest, Origin::New(coarsener), facts, context)
@@ -119,7 +125,7 @@ impl<T: Scalar, S: Scalar> Multigrid<T, S> {
         facts: Facts,
         context: Context,
     ) -> Result<Built<T>> {
-        let Finest { matrix, diagonal, units, exponents, nature } = finest;
+        let Finest { matrix, diagonal, units, exponents, nature, .. } = finest;
         let settings = Settings {
             options: &facts.options,
             nature,
@@ -197,10 +203,31 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
         self.is_definite
     }
 
+    fn has_found_null_vector(&self) -> bool {
+        self.cycle.hierarchy.is_singular()
+    }
+
+    /// A vector far from unit length would leave the range of single precision, so it is scaled.
+    fn apply_to_any(&self, each: Vec<Operands<T>>) -> Result<()> {
+        let lengths = cpu::collect(each.iter().map(|own| vector::norm(own.x)))?;
+        if lengths.iter().all(|length| SAFE_LENGTHS.contains(length)) {
+            return self.apply_each(each);
+        }
+        each.into_iter().zip(lengths).try_for_each(|(mut own, length)| {
+            let scale = vector::power_of_two_near(length);
+            let mut r = Array::unfilled(own.x.device(), own.x.len())?;
+            let mut z = Array::unfilled(own.x.device(), own.x.len())?;
+            vector::scale(own.x, 1.0 / scale, r.view_mut())?;
+            self.apply(r.view(), z.view_mut())?;
+            vector::scale(z.view(), scale, own.y.view_mut())?;
+            own.finish()
+        })
+    }
+
     fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
         a.csr()?.require_pattern(self.facts.placement.shape.0, self.facts.fingerprint)?;
         let finest = Finest::new(a, Some(self.cycle.units.is_some()))?;
-        if Self::IS_SINGLE && !cycle::suit_single(&finest.exponents) {
+        if Self::IS_SINGLE && !finest.suits_single || self.cycle.hierarchy.is_flat() {
             drop(finest);
             return build(&self.facts.options, a, context);
         }

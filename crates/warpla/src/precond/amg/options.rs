@@ -8,7 +8,8 @@ use crate::named::named;
 use crate::sparse::{CheckedMatrix, Modes};
 use crate::{Precision, PreconditionerConfig, Result, Scalar};
 
-/// The roots of a higher degree would have to be taken in a careful order, and gain nothing.
+/// Each step takes one root of the smoother's polynomial. Beyond this degree, rounding errors would
+/// grow from step to step.
 const MOST_DEGREE: usize = 6;
 
 /// A row's greatest coupling over its least: on an even grid of one material, and for coefficients

@@ -14,6 +14,10 @@ const RUNS: usize = 48;
 const FULL: f64 = 0.85;
 /// The share of the rows that counts as all of them, apart from boundaries.
 const NEARLY_ALL: f64 = 0.95;
+/// The share of the rows that are not at a wall, in the smallest grid that multigrid is for.
+const MOST: f64 = 0.75;
+/// A coupling that is this share of the diagonal entry changes little.
+const NEGLIGIBLE: f64 = 0.01;
 
 /// No row of a mesh is this many times as long as the median one.
 const MOST_SKEW: usize = 8;
@@ -124,10 +128,15 @@ impl<T: Scalar> Sample<T> {
         quantile(self.spreads(), NEARLY_ALL, 1.0)
     }
 
-    /// A typical row's sum over its diagonal entry, by magnitude. It is zero for diffusion and for
-    /// elasticity, and a mass term raises it. It is not a number if that entry is zero.
+    /// What most rows' sums stay below, as a share of their diagonal entries. It is zero for
+    /// diffusion and for elasticity, and a mass term raises it.
     pub fn excess(&self) -> f64 {
-        quantile(self.pulls().map(|pulls| (1.0 - pulls.sum::<f64>()).abs()), 0.5, 1.0)
+        quantile(self.pulls().map(|pulls| (1.0 - pulls.sum::<f64>()).abs()), MOST, 1.0)
+    }
+
+    /// Whether a typical row has couplings of the same sign as its diagonal entry.
+    pub fn has_positive_couplings(&self) -> bool {
+        quantile(self.pulls().map(|pulls| pulls.fold(0.0, f64::min)), 0.5, 0.0) < -NEGLIGIBLE
     }
 
     /// The dimension of the mesh that `a` lives on, unless its graph is no mesh.

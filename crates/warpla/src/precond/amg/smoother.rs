@@ -15,7 +15,7 @@ use crate::{Array, Result, Scalar, SparseMatrix};
 /// The weight of a single step, for eigenvalues up to 1.
 const SINGLE_STEP: f64 = 4.0 / 3.0;
 
-/// Over k (k + 1), this is the share by which a polynomial of degree k falls short of the bound.
+/// The polynomial of degree k is fitted to the eigenvalues up to 1 − SHORTFALL / (k (k + 1)).
 const SHORTFALL: f64 = 0.4;
 
 /// The vectors of one level, for A x = b. Each holds `count` interleaved ones.
