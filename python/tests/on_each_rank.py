@@ -98,13 +98,15 @@ def rectangles():
         warpla.solve(A, y[own])
     with pytest.raises(warpla.InputError, match="local columns"):
         warpla.SparseMatrix(rows, comm=COMM)
-    for wrong, error, message in [
+    mistakes = [
         (range(columns.start, 24), warpla.InputError, "24 columns in all"),
-        (range(columns.start + 1, 25), warpla.InputError, "follow each other"),
         (range(columns.start, 26), warpla.InputError, "beyond"),
         (25, warpla.InputTypeError, "range of columns"),
-        *[(None, warpla.InputError, "all ranks")] * (COMM.size > 1),
-    ]:
+    ]
+    if COMM.size > 1:
+        mistakes.append((range(len(columns)), warpla.InputError, "follow each other"))
+        mistakes.append((None, warpla.InputError, "all ranks"))
+    for wrong, error, message in mistakes:
         with pytest.raises(error, match=message):
             warpla.SparseMatrix(rows, comm=COMM, local_columns=wrong if IS_LAST else columns)
     with pytest.raises(warpla.InputError, match="needs comm"):
