@@ -117,10 +117,11 @@ def test_update_can_keep_the_factors_where_two_colours_suffice(device):
         return solver.solve(np.ones(size**2), maxiter=5, check=False).history
 
     old_factors = warpla.ilu(a, ordering="multicolor", device=device)
-    solver = warpla.Solver(a, device=device)
+    solver = warpla.Solver(a, preconditioner="ilu", device=device)
     for _ in range(2):
         solver.update(later, refactor=False)
         expected = first_steps(warpla.Solver(later, preconditioner=old_factors, device=device))
         assert first_steps(solver) == pytest.approx(expected)
     solver.update(later)
-    assert first_steps(solver) == pytest.approx(first_steps(warpla.Solver(later, device=device)))
+    fresh = warpla.Solver(later, preconditioner="ilu", device=device)
+    assert first_steps(solver) == pytest.approx(first_steps(fresh))

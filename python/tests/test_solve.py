@@ -168,7 +168,7 @@ def operator(matvec):
         ({"A": operator(lambda x: x * np.nan)}, np.linalg.LinAlgError, "breakdown|divergence"),
         ({"method": "lsqr"}, ValueError, "choose from"),
         ({"method": None}, TypeError, "method"),
-        ({"preconditioner": "amg"}, ValueError, "choose from"),
+        ({"preconditioner": "sor"}, ValueError, "choose from"),
         ({"preconditioner": print}, TypeError, "shape"),
         ({"preconditioner": sla.aslinearoperator(np.eye(3))}, ValueError, "3 x 3"),
         ({"rtol": -1}, ValueError, "rtol"),

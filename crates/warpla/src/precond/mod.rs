@@ -88,6 +88,12 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
     /// Whether it is Hermitian and positive definite if the matrix is, as CG needs.
     fn is_positive_definite(&self) -> bool;
 
+    /// Whether it is so large beside the matrix that a faster product would hardly speed up a step,
+    /// and is not worth a copy of the matrix.
+    fn outweighs_matrix(&self) -> bool {
+        false
+    }
+
     /// Whether its set-up has shown that the matrix is singular.
     fn has_found_null_vector(&self) -> bool {
         false

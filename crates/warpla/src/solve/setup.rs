@@ -119,7 +119,10 @@ impl<T: Scalar> Setup<T> {
         restart: usize,
     ) -> Result<Self> {
         let Renumbered { permutation, operator: preconditioner } = fitted(&built, problem)?;
-        let matrix = problem.product(permutation.as_deref())?;
+        let matrix = match problem.matrix() {
+            Some(a) if permutation.is_none() && built.outweighs_matrix() => a.plain_product()?,
+            _ => problem.product(permutation.as_deref())?,
+        };
         let group = problem.group().clone();
         let is_definite = !group.any(!built.is_positive_definite())? && problem.suits_cg();
         // On a singular matrix, CG diverges once it meets the least imbalance in b, which an

@@ -90,7 +90,7 @@ impl<T: Scalar> CheckedMatrix<T> {
         Ok(product)
     }
 
-    /// A product that is seldom taken, and so not worth preparing.
+    /// A product that is too small a part of the work to be worth preparing.
     pub fn plain_product(&self) -> Result<Arc<dyn FusedOperator<T>>> {
         let square = || match self.is_prepared {
             true => Ok(self.storage.clone()),

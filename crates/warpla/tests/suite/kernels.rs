@@ -25,6 +25,7 @@ fn run_everything<T: Scalar>(device: Device) {
     ilut::check_random::<T>(device, 1, 30);
     multigrid::check_products::<T>(device);
     multigrid::check_solutions::<T>(device);
+    multigrid::check_sliced_level::<T>(device);
     nesting::check_solutions::<T>(device);
     right_hand_sides::check_solutions::<T>(device);
     solvers::check_two_colours::<T>(device, 7);
@@ -83,7 +84,7 @@ fn every_kernel_runs_for_every_scalar_type() {
             let instances =
                 loaded.lines().filter(|line| line.starts_with(&*file) && is_instance(line));
             let ran = |wanted: &str| {
-                instances.clone().any(|line| wanted.is_empty() || narrowest_scalar(line) == wanted)
+                instances.clone().any(|line| wanted.is_empty() || narrowest(types, line) == wanted)
             };
             missing.extend(
                 types
@@ -98,9 +99,9 @@ fn every_kernel_runs_for_every_scalar_type() {
 }
 
 /// Sums are wide and plain numbers are `double`, so the narrowest type tells the instance.
-fn narrowest_scalar(signature: &str) -> &'static str {
+fn narrowest(types: &[&str], signature: &str) -> &'static str {
     ["Complex<float>", "Complex<double>", "float", "double"]
         .into_iter()
-        .find(|name| signature.contains(name))
+        .find(|name| types.contains(name) && signature.contains(name))
         .unwrap_or("")
 }

@@ -7,6 +7,7 @@ use warpla::{
     Solver, SparseMatrix,
 };
 
+use crate::ilu::apply;
 use crate::machine::devices;
 use crate::reference::{Entries, Random, epsilon, real, wide};
 
@@ -64,6 +65,25 @@ pub fn check_solutions<T: Scalar>(device: Device) {
     let blocks = chain::<T>(32, [2, 8], |_| 1.0).on(device).with_coordinates(&points, 2).unwrap();
     // Only on a GPU do rows of this length share a pass for so few vectors.
     check_solution(&blocks, AmgOptions::new(), 3);
+    check_solution(&blocks, AmgOptions::new().precision(Precision::Full), 3);
+}
+
+/// A GPU slices a level from a million entries on. This one is so dominant that it is the only one.
+pub fn check_sliced_level<T: Scalar>(device: Device) {
+    const ROWS: usize = 16_200;
+    let band = |row: usize| row.saturating_sub(31)..ROWS.min(row + 32);
+    let value = |row, column| real(if row == column { 64.0 } else { -0.01 });
+    let list =
+        (0..ROWS).flat_map(|row| band(row).map(move |column| (row, column, value(row, column))));
+    let entries = Entries::<T> { shape: (ROWS, ROWS), list: list.collect() };
+    let r = Random(3).vector::<T>(ROWS);
+    let [found, expected] = [device, Device::CPU].map(|device| {
+        let options = AmgOptions::new().precision(Precision::Full);
+        apply(&Amg::new(&entries.on(device), &options).unwrap(), &r)
+    });
+    for (found, expected) in found.into_iter().zip(expected) {
+        assert!(wide(found - expected).norm() <= epsilon::<T>());
+    }
 }
 
 #[test]
@@ -80,16 +100,20 @@ pub fn check_products<T: Scalar>(device: Device) {
     };
     let mut uneven = matrix((60, 50), 100);
     uneven.list.extend((0..50).map(|column| (7, column, real(1.0))));
-    let [a, b] = [uneven, matrix((50, 200), 150)].map(|entries| entries.on(device));
+    check_product(&uneven.on(device), &matrix((50, 200), 150).on(device));
+    // No hash table holds these rows.
+    check_product(&matrix((2, 3), 12).on(device), &matrix((3, 20_000), 9_000).on(device));
+}
 
+fn check_product<T: Scalar>(a: &SparseMatrix<T>, b: &SparseMatrix<T>) {
     let mut expected = BTreeMap::<_, Complex64>::new();
-    let right = Entries::of(&b).list;
-    for (row, middle, factor) in Entries::of(&a).list {
+    let right = Entries::of(b).list;
+    for (row, middle, factor) in Entries::of(a).list {
         for &(_, column, value) in right.iter().filter(|entry| entry.0 == middle) {
             *expected.entry((row, column)).or_default() += wide(factor) * wide(value);
         }
     }
-    let found = Entries::of(&a.multiply_matrix(&b).unwrap()).list;
+    let found = Entries::of(&a.multiply_matrix(b).unwrap()).list;
     assert_eq!(found.len(), expected.len());
     for ((row, column, value), (place, sum)) in found.into_iter().zip(expected) {
         assert_eq!((row, column), place);

@@ -105,10 +105,14 @@ impl<W: Scalar> Coarsener<W> {
             let is_sparse = nnz <= (MOST_FILL * a.nnz()).min(self.entries_left);
             self.account.spend(if is_sparse { nnz } else { 0 }, 0).map(|()| is_sparse)
         };
-        let Some((galerkin, matrix)) = Galerkin::new([&r, a, &p], [&admits_half, &admits_whole])?
+        let Some((mut galerkin, matrix)) =
+            Galerkin::new([&r, a, &p], [&admits_half, &admits_whole])?
         else {
             return Ok(None);
         };
+        if self.nature.is_hermitian {
+            galerkin.expect_hermitian();
+        }
         self.entries_left -= matrix.nnz();
         let transfer = Transfer {
             prolongation: LevelMatrix::new(&p, false)?,

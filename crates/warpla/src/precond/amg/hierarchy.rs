@@ -154,10 +154,14 @@ impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
         self.levels.iter().filter_map(|level| level.smoother.inner()).chain(coarse)
     }
 
+    /// The entries of all levels over those of the finest.
+    pub fn operator_complexity(&self) -> f64 {
+        over_first(self.sizes.iter().map(|&(_, nnz)| nnz))
+    }
+
     /// Adds the levels and the parts.
     pub fn describe(&self, summary: Summary) -> Summary {
         let (rows, nnz): (Vec<usize>, Vec<usize>) = self.sizes.iter().copied().unzip();
-        let complexity = |all: &[usize]| all.iter().sum::<usize>() as f64 / all[0].max(1) as f64;
         let of_levels = self.levels.iter().map(|level| {
             level.matrix.bytes() + level.transfer.as_ref().map_or(0, |transfer| transfer.bytes())
         });
@@ -169,8 +173,8 @@ impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
         let smoother = self.levels.first().map_or(Summary::new("none"), |it| it.smoother.summary());
         summary
             .with("levels", self.sizes.len())
-            .with("operator_complexity", complexity(&nnz))
-            .with("grid_complexity", complexity(&rows))
+            .with("operator_complexity", self.operator_complexity())
+            .with("grid_complexity", over_first(rows.iter().copied()))
             .with("level_rows", rows)
             .with("level_nnz", nnz)
             .with("bytes", of_levels.sum::<usize>() + coarse_bytes)
@@ -193,4 +197,10 @@ impl<W: Scalar, S: Scalar> CoarseSolver<W, S> {
             Self::Other(built) => built.apply(b.view(), x.view_mut()),
         }
     }
+}
+
+/// The sum of these sizes over the first.
+fn over_first(sizes: impl Iterator<Item = usize> + Clone) -> f64 {
+    let first = sizes.clone().next().unwrap_or(0);
+    sizes.sum::<usize>() as f64 / first.max(1) as f64
 }

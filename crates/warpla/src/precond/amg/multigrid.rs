@@ -25,6 +25,9 @@ const ROUNDINGS: f64 = 32.0;
 /// The norms of the vectors that a cycle takes as they are.
 const SAFE_LENGTHS: RangeInclusive<f64> = 1e-12..=1e9;
 
+/// From this operator complexity on, a cycle costs about five products with the matrix.
+const HEAVY_COMPLEXITY: f64 = 2.5;
+
 const ADVICE: &str = "try coarsening=\"aggregation\", whose levels are smaller, or a higher \
                       threshold, or raise memory_budget";
 
@@ -201,6 +204,10 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
 
     fn is_positive_definite(&self) -> bool {
         self.is_definite
+    }
+
+    fn outweighs_matrix(&self) -> bool {
+        self.cycle.hierarchy.operator_complexity() > HEAVY_COMPLEXITY
     }
 
     fn has_found_null_vector(&self) -> bool {

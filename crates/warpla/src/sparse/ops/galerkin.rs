@@ -10,7 +10,9 @@ use crate::{Result, Scalar};
 
 /// What serves for any values on the same patterns.
 pub(crate) struct Galerkin {
-    whole: Plans,
+    /// That of the result.
+    pattern: Pattern,
+    whole: OnceLock<Plans>,
     /// For the lower half of A, once a Hermitian one has come.
     lower: OnceLock<Plans>,
 }
@@ -48,6 +50,17 @@ impl Plans {
         let ap = self.right.multiply(a, p, Order::Any)?;
         self.left.multiply_again(r, (&ap).into(), &self.pattern.columns)
     }
+
+    /// Multiplies by the plans that are kept, or makes and keeps them.
+    fn multiply_kept<T: Scalar>(kept: &OnceLock<Self>, factors: [Factor<T>; 3]) -> Result<Csr<T>> {
+        if let Some(plans) = kept.get() {
+            return plans.multiply(factors);
+        }
+        let admits_all: Admits = &|_| Ok(true);
+        let (plans, result) = Self::new(factors, [admits_all; 2])?.expect("nothing calls it off");
+        kept.get_or_init(|| plans);
+        Ok(result)
+    }
 }
 
 impl Galerkin {
@@ -58,12 +71,22 @@ impl Galerkin {
         tests: [Admits; 2],
     ) -> Result<Option<(Self, Csr<T>)>> {
         let planned = Plans::new(factors.map(Factor::from), tests)?;
-        Ok(planned.map(|(whole, result)| (Self { whole, lower: OnceLock::new() }, result)))
+        Ok(planned.map(|(whole, result)| {
+            (
+                Self { pattern: result.pattern(), whole: whole.into(), lower: OnceLock::new() },
+                result,
+            )
+        }))
+    }
+
+    /// Frees the plans that only [`multiply`](Self::multiply) needs. It would make them again.
+    pub fn expect_hermitian(&mut self) {
+        self.whole.take();
     }
 
     /// R A P, for factors with the patterns that were planned.
     pub fn multiply<T: Scalar>(&self, factors: [&Csr<T>; 3]) -> Result<Csr<T>> {
-        self.whole.multiply(factors.map(Factor::from))
+        Plans::multiply_kept(&self.whole, factors.map(Factor::from))
     }
 
     /// The same for a Hermitian A and R = Pᴴ, with about half of the terms: if A = L + Lᴴ, the result
@@ -72,22 +95,12 @@ impl Galerkin {
         let (lower, values) = lower_half(a)?;
         let mean_row_length = (a.mean_row_length() + 1.0) / 2.0;
         let lower = Factor { rows: lower.with_values(values.view()), mean_row_length, ..a.into() };
-        let factors = [r.into(), lower, p.into()];
-        let x = match self.lower.get() {
-            Some(plans) => plans.multiply(factors)?,
-            None => {
-                let admits_all: Admits = &|_| Ok(true);
-                let (plans, x) =
-                    Plans::new(factors, [admits_all; 2])?.expect("nothing calls it off");
-                self.lower.get_or_init(|| plans);
-                x
-            }
-        };
-        plus_adjoint(&x, &self.whole.pattern)
+        let x = Plans::multiply_kept(&self.lower, [r.into(), lower, p.into()])?;
+        plus_adjoint(&x, &self.pattern)
     }
 
     pub fn bytes(&self) -> usize {
-        let all = [&self.whole].into_iter().chain(self.lower.get());
+        let all = self.whole.get().into_iter().chain(self.lower.get());
         all.map(|plans| plans.right.bytes() + plans.left.bytes()).sum()
     }
 }
