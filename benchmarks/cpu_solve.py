@@ -1,4 +1,4 @@
-"""`warpla.solve` on the CPU against PETSc's and SciPy's CG, from CSR to a verified 1e-8."""
+"""ILU(0) on the CPU against PETSc's and SciPy's CG, from CSR to a verified 1e-8."""
 
 import multiprocessing
 import os
@@ -35,7 +35,7 @@ def _scipy(a: Any, b: Any, preconditioner: str) -> Any:
 def _timed(solver: str, repeats: int) -> float:
     a, b = _system()
     if solver == "warpla":
-        x, ms = wall_ms(lambda: warpla.solve(a, b, device="cpu").x, repeats)
+        x, ms = wall_ms(lambda: warpla.solve(a, b, preconditioner="ilu", device="cpu").x, repeats)
     else:
         x, ms = wall_ms(lambda: _scipy(a, b, solver), repeats)
     residual = np.linalg.norm(b - a @ x) / np.linalg.norm(b)

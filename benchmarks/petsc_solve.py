@@ -1,6 +1,6 @@
-"""PETSc's CG on a saved system, with each of some variants of its options. See `petsc_peer.py`.
+"""PETSc's CG on a saved system, with some options. See `petsc_peer.py`.
 
-It prints one line of JSON for each variant, with the time from an assembled matrix to the solution.
+It prints a line of JSON, with the time from an assembled matrix to the solution.
 """
 
 import json
@@ -11,9 +11,16 @@ import numpy as np
 from petsc4py import PETSc
 
 SETTINGS = "-ksp_type cg -ksp_norm_type unpreconditioned -ksp_rtol 1e-8"
+#: A solve that takes longer than this is timed only once.
+REPEATED_SECONDS = 10
 
 
-def main(path: str, variants: dict[str, str]) -> None:
+def _longest(seconds: float) -> float:
+    """The greatest among all ranks."""
+    return float(PETSc.Vec().createWithArray([seconds]).max()[1])
+
+
+def main(path: str, options: str) -> None:
     saved = np.load(path)
     world = PETSc.COMM_WORLD
     offsets = saved["indptr"]
@@ -30,24 +37,24 @@ def main(path: str, variants: dict[str, str]) -> None:
         a.setNearNullSpace(PETSc.NullSpace().createRigidBody(vector))
     x, b = a.createVecs()
     b.array[:] = saved["b"][first:end]
-    for name, options in variants.items():
-        PETSc.Options().clear()
-        PETSc.Options().insertString(f"{SETTINGS} {options}")
-        times = []
-        for _ in range(2):
-            solver = PETSc.KSP().create()
-            solver.setOperators(a)
-            solver.setFromOptions()
-            world.barrier()
-            start = time.perf_counter()
-            solver.solve(b, x)
-            times.append(time.perf_counter() - start)
-            iterations = solver.getIterationNumber()
-            solver.destroy()
-        residual = (b - a * x).norm() / b.norm()
-        facts = {"name": name, "ms": 1e3 * min(times), "iterations": iterations}
-        PETSc.Sys.Print(json.dumps(facts | {"residual": residual}))
+    PETSc.Options().insertString(f"{SETTINGS} {options}")
+    times = []
+    for _ in range(2):
+        solver = PETSc.KSP().create()
+        solver.setOperators(a)
+        solver.setFromOptions()
+        world.barrier()
+        start = time.perf_counter()
+        solver.solve(b, x)
+        times.append(time.perf_counter() - start)
+        iterations = solver.getIterationNumber()
+        solver.destroy()
+        if _longest(times[0]) > REPEATED_SECONDS:
+            break
+    residual = (b - a * x).norm() / b.norm()
+    facts = {"ms": 1e3 * min(times), "iterations": iterations}
+    PETSc.Sys.Print(json.dumps(facts | {"residual": residual}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], json.loads(sys.argv[2]))
+    main(sys.argv[1], sys.argv[2])
