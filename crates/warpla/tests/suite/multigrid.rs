@@ -70,15 +70,15 @@ pub fn check_solutions<T: Scalar>(device: Device) {
 
 /// A GPU slices a level from a million entries on. This one is so dominant that it is the only one.
 pub fn check_sliced_level<T: Scalar>(device: Device) {
-    const ROWS: usize = 16_200;
-    let band = |row: usize| row.saturating_sub(31)..ROWS.min(row + 32);
+    const ROWS: usize = 112_000;
+    let band = |row: usize| row.saturating_sub(4)..ROWS.min(row + 5);
     let value = |row, column| real(if row == column { 64.0 } else { -0.01 });
     let list =
         (0..ROWS).flat_map(|row| band(row).map(move |column| (row, column, value(row, column))));
     let entries = Entries::<T> { shape: (ROWS, ROWS), list: list.collect() };
     let r = Random(3).vector::<T>(ROWS);
     let [found, expected] = [device, Device::CPU].map(|device| {
-        let options = AmgOptions::new().precision(Precision::Full);
+        let options = AmgOptions::new().degree(2).precision(Precision::Full);
         apply(&Amg::new(&entries.on(device), &options).unwrap(), &r)
     });
     for (found, expected) in found.into_iter().zip(expected) {
