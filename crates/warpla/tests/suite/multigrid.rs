@@ -77,8 +77,10 @@ pub fn check_sliced_level<T: Scalar>(device: Device) {
         (0..ROWS).flat_map(|row| band(row).map(move |column| (row, column, value(row, column))));
     let entries = Entries::<T> { shape: (ROWS, ROWS), list: list.collect() };
     let r = Random(3).vector::<T>(ROWS);
+    let is_single = epsilon::<T>() > f64::EPSILON.sqrt();
+    let precision = if is_single { Precision::Auto } else { Precision::Full };
+    let options = AmgOptions::new().degree(2).precision(precision);
     let [found, expected] = [device, Device::CPU].map(|device| {
-        let options = AmgOptions::new().degree(2).precision(Precision::Full);
         apply(&Amg::new(&entries.on(device), &options).unwrap(), &r)
     });
     for (found, expected) in found.into_iter().zip(expected) {
