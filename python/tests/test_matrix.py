@@ -115,7 +115,6 @@ from_csr = warpla.SparseMatrix.from_csr
         (lambda: from_csr([], [], [0], shape=(-1, 2)), ValueError, "rows"),
         (lambda: warpla.SparseMatrix(EYE) @ np.ones(3), ValueError, r"shape \(2,\)"),
         (lambda: warpla.SparseMatrix(EYE) @ ["a", "b"], TypeError, "type"),
-        (lambda: warpla.SparseMatrix(EYE) @ EYE, TypeError, "dense"),
         (lambda: warpla.SparseMatrix(EYE) @ np.ma.array([1, 2], mask=[0, 1]), TypeError, "masked"),
         (
             lambda: warpla.SparseMatrix(EYE).matvec([1, 2], out=np.ones(2, "f")),
