@@ -80,9 +80,8 @@ pub fn check_sliced_level<T: Scalar>(device: Device) {
     let is_single = epsilon::<T>() > f64::EPSILON.sqrt();
     let precision = if is_single { Precision::Auto } else { Precision::Full };
     let options = AmgOptions::new().degree(2).precision(precision);
-    let [found, expected] = [device, Device::CPU].map(|device| {
-        apply(&Amg::new(&entries.on(device), &options).unwrap(), &r)
-    });
+    let [found, expected] = [device, Device::CPU]
+        .map(|device| apply(&Amg::new(&entries.on(device), &options).unwrap(), &r));
     for (found, expected) in found.into_iter().zip(expected) {
         assert!(wide(found - expected).norm() <= epsilon::<T>());
     }
