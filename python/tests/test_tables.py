@@ -325,3 +325,11 @@ def test_decimal_commas_in_matrix_market():
 @pytest.mark.parametrize("text", ["P,Q,S,T / 0,1.5,-2,3,4", "P Q S T / 1 1.5 -2 3 4"])
 def test_an_index_that_the_header_hides_is_not_taken_for_a_value(text):
     refused(vector, text, "line 1", "counts the lines")
+
+
+def test_an_empty_first_column_is_a_margin_only_beside_a_square_or_a_given_shape():
+    assert_array_equal(matrix(",1.5,2 / ,3,4"), [[1.5, 2], [3, 4]])
+    for text in ",1.5,2 / ,3,4 / ,5,6.5", ",1.5 / ,2.5":
+        with pytest.raises(warpla.InputError, match=r"margin.*left empty.*shape"):
+            matrix(text)
+    assert matrix(",1.5,2 / ,3,4 / ,5,6.5", shape=(3, 2)).shape == (3, 2)

@@ -188,6 +188,7 @@ impl Table {
         if !self.is_named && given.is_empty() {
             let places = names::leading_indices(&self.names)..first.len();
             self.used = cpu::listed(places.filter(|&place| !is_note(place)))?;
+            self.margin = if self.names.is_empty() { margin } else { 0 };
         } else if !self.is_named {
             let places: Option<_> = given.iter().map(|place| place.parse().ok()).collect();
             let missing = format!("no header above has the columns {given:?}");

@@ -87,6 +87,10 @@ fn dense(table: &Table, numbers: &Numbers, shape: Shape) -> Result<System> {
         let readings = "a dense matrix, or one after the numbers of its lines";
         let what = "the option shape, or columns with the format dense";
         return Err(table.either(first_line, readings, what));
+    } else if shape.is_none() && table.margin > 0 && (is_oblong || rows == width + table.margin) {
+        let readings = "a margin beside the matrix, or a column of it that was left empty";
+        let what = "the option shape for a margin, or zeros in the empty cells";
+        return Err(table.either(first_line, readings, what));
     }
     let misfit = || table.invalid(first_line, format!("the table's shape is {rows} x {width}"));
     let top = shape.map_or(Some(0), |shape| header_rows(table, shape)).ok_or_else(misfit)?;

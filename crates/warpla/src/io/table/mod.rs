@@ -97,6 +97,8 @@ pub(super) struct Table {
     pub rows: usize,
     /// The number of values on the first line.
     pub width: usize,
+    /// The empty cells before them, if no header or option says which columns to read.
+    pub margin: usize,
     /// Whether the first line of data is `0,1,2` and so on, as pandas heads its columns.
     pub is_numbered: bool,
     /// Whether the first column of values counts the lines, from 0 or 1.
