@@ -1,16 +1,31 @@
 //! The sparse product on the CPU. Each thread gathers a row in arrays as long as a row can be.
+//!
+//! The rows of one node have the same pattern. Such *twins* are counted once, and share their pass
+//! over the right factor.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use super::{Factor, Order};
-use crate::sparse::csr::Csr;
+use crate::sparse::csr::{Csr, HostRows};
 use crate::{Result, Scalar, cpu, interrupt};
 
 /// The terms in a task, which make about a tenth of a millisecond of work.
 const TERMS_PER_TASK: f64 = 65_536.0;
 
+/// The most twins in a pass. It suits nodes with three unknowns, and with six rigid-body modes.
+const TWINS: usize = 3;
+
 fn rows_per_task<T>(a: Factor<T>, b: Factor<T>) -> usize {
-    (TERMS_PER_TASK / (a.mean_row_length * b.mean_row_length + 1.0)).ceil() as usize
+    let rows = (TERMS_PER_TASK / (a.mean_row_length * b.mean_row_length + 1.0)).ceil() as usize;
+    rows.next_multiple_of(TWINS)
+}
+
+/// Whether a row has the same columns as the one before.
+#[inline(always)]
+fn is_twin<T>(rows: &HostRows<T>, row: usize) -> bool {
+    let (own, before) = (rows.row(row).0, rows.row(row - 1).0);
+    own.first() == before.first() && own == before
 }
 
 /// Runs the tasks with a workspace for each thread.
@@ -41,10 +56,15 @@ pub(super) fn count<T: Scalar>(a: Factor<T>, b: Factor<T>, lengths: &mut [u64]) 
         #[inline(always)]
         |stamps, (task, lengths)| {
             let stamps = &mut stamps[..];
+            let mut found = 0;
             for (row, length) in (task * size..).zip(lengths) {
+                if row > task * size && is_twin(&left, row) {
+                    *length = found;
+                    continue;
+                }
                 // A column is in this row once it bears this stamp.
                 let stamp = row as u32 + 1;
-                let mut found = 0;
+                found = 0;
                 for &middle in left.row(row).0 {
                     for &column in right.row(middle as usize).0 {
                         found += u64::from(stamps[column as usize] != stamp);
@@ -66,15 +86,58 @@ fn check_after(row_length: usize) -> Result<()> {
     if row_length > 4096 { interrupt::check() } else { Ok(()) }
 }
 
-/// The sum that a column has gathered, if it bears the current row's stamp.
+/// The sums that a column has gathered for some twins, if it bears their stamp.
 #[derive(Clone, Copy)]
-struct Slot<T> {
+struct Slot<T, const K: usize> {
     stamp: u32,
-    sum: T,
+    sums: [T; K],
 }
 
 // SAFETY: both fields may be all zeros.
-unsafe impl<T: Scalar> bytemuck::Zeroable for Slot<T> {}
+unsafe impl<T: Scalar, const K: usize> bytemuck::Zeroable for Slot<T, K> {}
+
+/// A task's part of the result that is still to be written.
+struct Unwritten<'a, T> {
+    columns: &'a mut [u32],
+    values: &'a mut [T],
+}
+
+/// Writes the next rows of the product, which are at most `K` twins.
+#[inline(always)]
+fn fill_twins<T: Scalar, const K: usize>(
+    [left, right]: [HostRows<T>; 2],
+    (rows, order): (Range<usize>, Order),
+    (slots, found): (&mut [Slot<T, K>], &mut [u32]),
+    result: &mut Unwritten<T>,
+) -> Result<()> {
+    let stamp = rows.start as u32 + 1;
+    let factors: [&[T]; K] =
+        std::array::from_fn(|k| left.row((rows.start + k).min(rows.end - 1)).1);
+    let mut length = 0;
+    for (place, &middle) in left.row(rows.start).0.iter().enumerate() {
+        let factors: [T; K] = std::array::from_fn(|k| factors[k][place]);
+        let (columns, values) = right.row(middle as usize);
+        for (&column, &value) in columns.iter().zip(values) {
+            // Whether a column is new cannot be predicted, so nothing branches on it.
+            let slot = &mut slots[column as usize];
+            found[length] = column;
+            length += usize::from(slot.stamp != stamp);
+            slot.stamp = stamp;
+            (0..K).for_each(|k| slot.sums[k] += factors[k] * value);
+        }
+    }
+    let found = &mut found[..length];
+    if order == Order::Ascending {
+        found.sort_unstable();
+    }
+    let values = cpu::take(&mut result.values, rows.len() * length);
+    for (place, &column) in found.iter().enumerate() {
+        let sums = std::mem::replace(&mut slots[column as usize].sums, [T::zero(); K]);
+        (0..K.min(rows.len())).for_each(|k| values[k * length + place] = sums[k]);
+    }
+    rows.for_each(|_| cpu::take(&mut result.columns, length).copy_from_slice(found));
+    check_after(length)
+}
 
 /// Fills the columns and values of C = A B, whose offsets are set.
 pub(super) fn fill<T: Scalar>(
@@ -94,33 +157,29 @@ pub(super) fn fill<T: Scalar>(
     });
     run(
         tasks,
-        || Ok((cpu::zeros::<Slot<T>>(b.columns)?, cpu::zeros::<u32>(b.columns + 1)?)),
+        || {
+            Ok((
+                cpu::zeros::<Slot<T, 1>>(b.columns)?,
+                Vec::new(),
+                cpu::zeros::<u32>(b.columns + 1)?,
+            ))
+        },
         #[inline(always)]
-        |(slots, found), (rows, mut columns, mut values)| {
-            let slots = &mut slots[..];
-            let found = &mut found[..];
-            for row in rows {
-                let stamp = row as u32 + 1;
-                let mut length = 0;
-                let (middles, factors) = left.row(row);
-                for (&middle, &factor) in middles.iter().zip(factors) {
-                    let (columns, values) = right.row(middle as usize);
-                    for (&column, &value) in columns.iter().zip(values) {
-                        // Whether a column is new cannot be predicted, so nothing branches on it.
-                        let slot = &mut slots[column as usize];
-                        found[length] = column;
-                        length += usize::from(slot.stamp != stamp);
-                        *slot = Slot { stamp, sum: slot.sum + factor * value };
-                    }
+        |(single, shared, found), (mut rows, columns, values)| {
+            let result = &mut Unwritten { columns, values };
+            while let Some(first) = rows.next() {
+                let others = rows.clone().take(TWINS - 1);
+                let count = 1 + others.take_while(|&row| is_twin(&left, row)).count();
+                let own = (first..first + count, order);
+                rows.start = first + count;
+                if count == 1 {
+                    fill_twins([left, right], own, (single, found), result)?;
+                    continue;
                 }
-                if order == Order::Ascending {
-                    found[..length].sort_unstable();
+                if shared.is_empty() {
+                    *shared = cpu::zeros::<Slot<T, TWINS>>(b.columns)?;
                 }
-                cpu::take(&mut columns, length).copy_from_slice(&found[..length]);
-                for (value, &column) in cpu::take(&mut values, length).iter_mut().zip(&*found) {
-                    *value = std::mem::replace(&mut slots[column as usize].sum, T::zero());
-                }
-                check_after(length)?;
+                fill_twins([left, right], own, (shared, found), result)?;
             }
             Ok(())
         },
