@@ -21,20 +21,48 @@ def hard():
     return a.tocsr(), np.random.default_rng(2).random(400)
 
 
-def test_auto_climbs_and_tells_its_path(device, hard):
-    a, b = hard
+def slow_to_iterate_on():
+    """Waves in a third of a plate. Most rows are dominant, so `auto` starts with ILU(0)."""
+    a = problem("poisson2d:45") - sp.diags_array(1.1 * (np.arange(2025) < 700))
+    return a.tocsr(), np.random.default_rng(2).random(2025)
+
+
+def test_auto_climbs_and_tells_its_path(device):
+    a, b = slow_to_iterate_on()
     solver = warpla.Solver(a, device=device)
     result = solver.solve(b)
-    first, last = result.path[0], result.path[-1]
-    assert (first.method, first.preconditioner, first.reason) == ("bicgstab", "ilu", "stagnation")
-    assert (last.method, last.preconditioner, last.ilu) == ("gmres", "ilut", result.ilu)
-    assert (
-        sum(attempt.iterations for attempt in result.path)
-        == result.iterations
-        == len(result.history) - 1
-    )
+    first, last = result.path
+    assert (first.preconditioner, first.reason) == ("ilu", "stagnation")
+    assert (last.method, last.iterations) == ("direct", 1)
+    assert "predicted to be quicker" in last.why == result.summary["why"]
+    assert first.iterations + last.iterations == result.iterations == len(result.history) - 1
     assert residual(a, result.x, b) <= 1e-8
-    assert [attempt.ilu for attempt in solver.solve(b).path] == [last.ilu]
+    assert [attempt.method for attempt in solver.solve(b).path] == ["direct"]
+
+
+def test_small_hard_systems_go_direct_at_once_and_easy_ones_do_not(device, hard):
+    (only,) = warpla.solve(*hard, device=device).path
+    assert (only.method, only.why.startswith("the matrix is hard")) == ("direct", True)
+    (only,) = warpla.solve(problem("poisson2d:10"), np.ones(100), device=device).path
+    assert (only.method, only.preconditioner) == ("cg", "ilu")
+
+
+def test_many_right_hand_sides_repay_the_factors():
+    a = problem("poisson2d:100")
+    x = np.random.default_rng(0).random((10_000, 40))
+    assert warpla.solve(a, a @ x[:, 0], rtol=1e-3, device="cpu").preconditioner == "ilu"
+    many = warpla.solve(a, a @ x, rtol=1e-3, device="cpu")
+    assert many.summary["type"] == "direct"
+    assert abs(many.x[:, -1] - x[:, -1]).max() < 1e-10
+
+
+def test_a_dense_row_gets_jacobi(device):
+    star = sp.lil_array((1500, 1500))
+    star[0, 1:] = star[1:, 0] = -1
+    a = sp.csr_array(star + sp.diags_array(1 - star.sum(axis=1)))
+    result = warpla.solve(a, a @ np.arange(1500.0), device=device)
+    assert [attempt.preconditioner for attempt in result.path] == ["jacobi"]
+    assert abs(result.x - np.arange(1500)).max() < 1e-3
 
 
 def test_what_is_named_is_never_swapped(hard):
@@ -44,7 +72,7 @@ def test_what_is_named_is_never_swapped(hard):
             for step in warpla.solve(*hard, check=False, **options).path
         }
 
-    assert tried(method="bicgstab") == {("bicgstab", "ilu"), ("bicgstab", "ilut")}
+    assert tried(method="bicgstab") == {("bicgstab", "ilu"), ("bicgstab", "direct")}
     assert tried(preconditioner="ilu") == {("bicgstab", "ilu"), ("gmres", "ilu")}
     assert tried(method="gmres", preconditioner="ilu") == {("gmres", "ilu")}
 
@@ -58,7 +86,7 @@ def test_auto_stays_within_its_limits(hard):
     with pytest.raises(warpla.ConvergenceError, match="too much memory") as failure:
         warpla.solve(*hard, memory_budget=10_000)
     assert {attempt.preconditioner for attempt in failure.value.result.path} == {"ilu"}
-    limited = warpla.solve(*hard, maxiter=50, check=False)
+    limited = warpla.solve(*hard, maxiter=50, memory_budget=10_000, check=False)
     assert (limited.reason, limited.iterations) == ("maxiter", 50)
 
 

@@ -2,12 +2,11 @@
 
 import json
 
-import numpy as np
 import pytest
 import scipy.io
-import scipy.sparse as sp
 import warpla
 from numpy.testing import assert_array_equal
+from test_auto import slow_to_iterate_on
 from test_command import report
 
 PRECONDITIONERS = [
@@ -36,9 +35,9 @@ def test_a_dictionary_builds_what_the_function_builds(system):
 
 
 def test_the_config_of_a_fallback_needs_no_search():
-    a = warpla.gallery("poisson2d:30").to_scipy() - 1.1 * sp.eye_array(900)
-    first = warpla.solve(a, np.ones(900))
-    again = warpla.solve(a, np.ones(900), **first.config)
+    a, b = slow_to_iterate_on()
+    first = warpla.solve(a, b)
+    again = warpla.solve(a, b, **first.config)
     assert len(first.path) > 1
     assert [(step.method, step.ilu) for step in again.path] == [(first.method, first.ilu)]
 

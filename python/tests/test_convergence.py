@@ -234,12 +234,15 @@ def test_a_floating_body_never_passes_by_growing_until_its_source_is_lost(device
     for trial in range(side(90, 6)):
         a, b, held = floating_beside_held(random, dtype)
         try:
-            x = warpla.solve(a, b, method=METHODS[trial % 3], device=device).x
+            result = warpla.solve(a, b, method=METHODS[trial % 3], device=device)
         except warpla.ConvergenceError as failure:
             refused += "singular and b inconsistent" in str(failure)
         else:
             # A source below the tolerance may pass, with an x of ordinary size.
-            assert abs(x[held:]).max() < 1000 * abs(x[:held]).max(), trial
+            assert abs(result.x[held:]).max() < 1000 * abs(result.x[:held]).max(), trial
+            # Rounding errors on that body may excuse the residual only if b is consistent.
+            imbalance = b[held:].sum() / np.sqrt(len(b) - held) / np.linalg.norm(b)
+            assert imbalance < np.finfo(dtype).eps ** 0.5 or not result.limited_by_rounding, trial
     assert refused > 0
 
 

@@ -321,7 +321,7 @@ def test_auto_leaves_multigrid_for_new_values_that_it_cannot_take():
     a[5, 5] = 0
     solver.update(a)
     result = solver.solve(a @ np.ones(22_500))
-    assert result.preconditioner == "ilu"
+    assert result.preconditioner == "direct"
     assert error(result.x, np.ones(22_500)) < 1e-4
 
 

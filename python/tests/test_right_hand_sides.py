@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 import warpla
 from numpy.testing import assert_allclose, assert_array_equal
+from test_auto import slow_to_iterate_on
 from test_command import report
 
 ROWS = 72
@@ -177,8 +178,8 @@ def test_one_column_without_a_solution_fails_the_call_and_spoils_no_other():
 
 
 def test_auto_moves_on_for_the_columns_that_need_it():
-    a = warpla.gallery("poisson2d:40").to_scipy() - 1.3 * sp.eye_array(1600)
-    b = np.random.default_rng(4).normal(size=(1600, 3))
+    a, _ = slow_to_iterate_on()
+    b = np.random.default_rng(4).normal(size=(a.shape[0], 3))
     b[:, 0] = 0
     result = warpla.solve(a, b)
     assert len(result.path) > 1

@@ -88,7 +88,7 @@ def test_factors_reproduce_the_matrix_on_its_pattern(device, system, ordering):
 
 def test_repairs_are_reported_and_zero_pivots_named(device):
     swap = sp.csr_array([[0.0, 1], [1, 0]])
-    result = warpla.solve(swap, [1, 0], device=device)
+    result = warpla.solve(swap, [1, 0], preconditioner="ilu", device=device)
     assert_allclose(result.x, [0, 1], atol=1e-12)
     assert (result.ilu.matched_rows, result.ilu.shifted_pivots) == (2, 0)
     with pytest.raises(warpla.ZeroPivotError, match="row 0") as caught:

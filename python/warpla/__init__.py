@@ -9,7 +9,9 @@ True
 from warpla import batched, markov, scipy, spectral
 from warpla._amg import AMG, amg
 from warpla._core import VERSION as __version__
+from warpla._coupled import CPR, FieldSplit, cpr, field_split
 from warpla._devices import DeviceInfo, devices, release_memory
+from warpla._direct import Direct, Forecast, direct, forecast
 from warpla._errors import (
     ConvergenceError,
     DeviceError,
@@ -31,14 +33,18 @@ from warpla._solve import Solver, solve
 
 __all__ = [
     "AMG",
+    "CPR",
     "ILU",
     "Attempt",
     "ConvergenceError",
     "DeviceError",
     "DeviceInfo",
+    "Direct",
     "Error",
     "Factors",
+    "FieldSplit",
     "FileError",
+    "Forecast",
     "ILUSummary",
     "InputError",
     "InputTypeError",
@@ -54,7 +60,11 @@ __all__ = [
     "__version__",
     "amg",
     "batched",
+    "cpr",
     "devices",
+    "direct",
+    "field_split",
+    "forecast",
     "gallery",
     "ilu",
     "ilut",

@@ -19,11 +19,6 @@ class AMG(Preconditioner):
     `refactor` keeps the coarsening and the interpolation, and renews the rest.
     """
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What was built: its choices, each level's rows and entries, and its parts."""
-        return {"type": "amg", **self._facts()}
-
 
 def amg(
     A: Any,

@@ -19,6 +19,8 @@ def as_json(options: Mapping[str, Any]) -> str:
 def _plain(value: Any, path: str) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(own, f"{path}.{key}") for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(own, f"{path}[{place}]") for place, own in enumerate(value)]
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -71,9 +71,10 @@ class ZeroPivotError(Error, np.linalg.LinAlgError):
 
 
 class SingularMatrixError(Error, np.linalg.LinAlgError):
-    """Some matrices of a batch are singular or not finite.
+    """A sparse matrix is singular, or some matrices of a batch are singular or not finite.
 
-    `indices` is a NumPy array of their numbers, counting through the batch in C order.
+    `indices` is a NumPy array. For a batch it has their numbers, counting in C order. For a sparse
+    matrix it has a column that depends on the others.
     """
 
     def __init__(self, message: str, indices: np.ndarray[Any, Any]) -> None:
@@ -82,6 +83,10 @@ class SingularMatrixError(Error, np.linalg.LinAlgError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.indices)
+
+
+class SingularFactorError(SingularMatrixError, RuntimeError):
+    """A singular matrix in `warpla.scipy`, where programs catch a `RuntimeError`."""
 
 
 class ConvergenceError(Error, np.linalg.LinAlgError):
@@ -119,6 +124,10 @@ def remote_error(message: str) -> BaseException:
         with contextlib.suppress(TypeError):
             return kind(f"{place}: {text}")
     return Error(f"{place}: {rest}" if rest else message)
+
+
+def singular_error(message: str, column: int) -> SingularMatrixError:
+    return SingularMatrixError(message, np.array([column]))
 
 
 def file_error(code: int | None, message: str, path: str) -> FileError:

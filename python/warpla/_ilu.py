@@ -11,7 +11,7 @@ import numpy as np
 from warpla import _checks, _core
 from warpla._arrays import on_host, wrap
 from warpla._config import as_json
-from warpla._errors import own_memory_errors
+from warpla._errors import InputError, own_memory_errors
 from warpla._formats import parts_of
 from warpla._matrix import SparseMatrix, native_matrix, ranks_in, to_scipy
 from warpla._preconditioners import Preconditioner
@@ -66,18 +66,14 @@ class Factors(NamedTuple):
     column_scale: np.ndarray[Any, Any]
 
 
-class ILU(Preconditioner):
-    """An incomplete LU factorisation, as made by `ilu` or `ilut`."""
-
-    @property
-    def summary(self) -> ILUSummary:
-        """What was chosen and what was repaired."""
-        return ILUSummary(**self._facts())
+class Factored(Preconditioner):
+    """A preconditioner that consists of triangular factors."""
 
     @property
     def nnz(self) -> int:
         """Entries of strict L, the diagonal and strict U."""
-        return self.summary.nnz
+        nnz: int = self._facts()["nnz"]
+        return nnz
 
     @own_memory_errors
     def factors(self) -> Factors:
@@ -88,6 +84,21 @@ class ILU(Preconditioner):
         triangles, orders, scales = self._native.factors()
         lower, upper = map(to_scipy, triangles)
         return Factors(lower, upper, *(on_host(wrap(part, "factors")) for part in orders + scales))
+
+    def _apply_with(self, trans: Any, x: Any, out: Any, name: str) -> Any:
+        word = _checks.word(trans, "trans").upper()
+        if word not in ("N", "T", "H"):
+            raise InputError(f"trans must be N, T or H, not {trans!r}")
+        return self._apply(word, x, out, name)
+
+
+class ILU(Factored):
+    """An incomplete LU factorisation, as made by `ilu` or `ilut`."""
+
+    @property
+    def summary(self) -> ILUSummary:
+        """What was chosen and what was repaired."""
+        return ILUSummary(**self._facts())
 
     def _refactor_without_assembly(self, A: Any) -> bool:
         if isinstance(A, SparseMatrix) or self._ranks:

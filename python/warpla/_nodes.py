@@ -1,4 +1,4 @@
-"""What a caller knows of a matrix's nodes, which multigrid builds its levels around."""
+"""What a caller knows of a matrix's nodes and fields, which preconditioners are built around."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ class Nodes:
     block_size: Any = None
     coordinates: Any = None
     near_nullspace: Any = None
+    fields: Any = None
 
     def given(self) -> dict[str, Any]:
         """The keywords that were given, with their values."""
@@ -30,11 +31,13 @@ class Nodes:
         tables = [
             _table(self.coordinates, "coordinates", "(nodes, 2) or (nodes, 3)"),
             _table(self.near_nullspace, "near_nullspace", "(rows, k)"),
+            _table(self.fields, "fields", "(rows,)"),
         ]
         try:
             float64 = np.dtype(np.float64)
-            points, vectors = (table.tensor(float64) if table else None for table in tables)
-            return a.with_nodes(block_size, points, vectors)
+            points, vectors, labels = (table.tensor(float64) if table else None for table in tables)
+            a = a.with_nodes(block_size, points, vectors)
+            return a if labels is None else a.with_fields(labels)
         finally:
             for table in filter(None, tables):
                 table.release()

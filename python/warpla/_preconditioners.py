@@ -44,6 +44,11 @@ class Preconditioner(Linear):
         """Where it is: "cpu" or "cuda:N"."""
         return self._device
 
+    @property
+    def summary(self) -> Any:
+        """What was built: its type, its choices, its sizes and its parts."""
+        return json.loads(self._native.summary())
+
     def matvec(self, x: Any, *, out: Any = None) -> Any:
         """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`.
 

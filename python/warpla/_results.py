@@ -20,6 +20,8 @@ class Attempt:
     iterations: int
     residual: float
     reason: str
+    why: str
+    """The reason for trying it."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,12 @@ class SolveResult:
     def __repr__(self) -> str:
         success = "converged to rounding" if self.limited_by_rounding else "converged"
         verdict = success if self.converged else f"NOT CONVERGED ({self.reason})"
+        choice = (
+            "direct" if self.method == "direct" else f"{self.method} with {self.preconditioner}"
+        )
         return (
             f"<SolveResult {verdict}: {self.iterations} iterations, residual {self.residual:.1e}, "
-            f"{self.method} with {self.preconditioner}, on {self.device}>"
+            f"{choice}, on {self.device}>"
         )
 
 

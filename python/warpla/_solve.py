@@ -53,6 +53,7 @@ class Solver(Fixed):
         block_size: int | None = None,
         coordinates: Any = None,
         near_nullspace: Any = None,
+        fields: Any = None,
         rtol: float | None = None,
         atol: float = 0.0,
         maxiter: int | None = None,
@@ -70,7 +71,7 @@ class Solver(Fixed):
         def set_up() -> tuple[Stopping, Setups]:
             stopping = Stopping().overridden(rtol, atol, maxiter, callback, trans)
             config = config_of(method, restart, memory_budget)
-            nodes = Nodes(block_size, coordinates, near_nullspace)
+            nodes = Nodes(block_size, coordinates, near_nullspace, fields)
             setups = Setups(A, preconditioner, config, str(device), nodes=nodes)
             setups.prepare_for_later()
             return stopping, setups
@@ -132,6 +133,7 @@ def solve(
     block_size: int | None = None,
     coordinates: Any = None,
     near_nullspace: Any = None,
+    fields: Any = None,
     rtol: float | None = None,
     atol: float = 0.0,
     maxiter: int | None = None,
@@ -154,13 +156,15 @@ def solve(
             call this, and each has its own part of the vectors.
         b: A NumPy, CuPy, PyTorch or other DLPack vector, or several as the columns of a matrix.
             `result.x` is of the same kind and shape. Each column is held to the tolerance.
-        method: "cg", "minres", "bicgstab" or "gmres". "auto" is CG for a Hermitian matrix with a
-            positive diagonal, otherwise BiCGStab, and GMRES if those fail.
-        preconditioner: None; a type's name, such as "jacobi", "ilu", "ilut" or "amg"; a dictionary
-            with a "type" and its options; one that you built; or your own operator. "auto" is
-            multigrid for a large elliptic problem and otherwise ILU(0), and then ever stronger
-            ILUTs if that stalls, which `result.path` tells. It is none if `A` is an operator.
-        block_size, coordinates, near_nullspace: What multigrid should know of the nodes. See `amg`.
+        method: "cg", "minres", "bicgstab", "gmres" or "direct". "auto" is CG for a Hermitian
+            matrix with a positive diagonal, otherwise BiCGStab, and GMRES if those fail.
+        preconditioner: None; a type's name, such as "jacobi", "ilu", "amg", "cpr" or
+            "field-split"; a dictionary with a "type" and its options; one that you built; or your
+            own operator. "auto" is whichever is predicted to be the quickest, and stronger ones up
+            to the direct solver if that is slow. `result.path` tells what was tried, and why. It
+            is none if `A` is an operator.
+        block_size, coordinates, near_nullspace: What is known of the nodes. See `amg` and `cpr`.
+        fields: Each row's field, counting from 0. See `field_split`.
         rtol: By default 1e-8 in double precision and 1e-4 in single, or as near to that as
             rounding allows, which `result.limited_by_rounding` tells.
         maxiter: The most inner steps. By default, each method that is tried gets ten per row, but
@@ -180,7 +184,7 @@ def solve(
         stopping = Stopping().overridden(rtol, atol, maxiter, callback, trans)
         at_least = scalar_type(wrap(b, "b").dtype, "b")
         config = config_of(method, restart, memory_budget)
-        nodes = Nodes(block_size, coordinates, near_nullspace)
+        nodes = Nodes(block_size, coordinates, near_nullspace, fields)
         setups = Setups(A, preconditioner, config, str(device), at_least, nodes=nodes)
         return setups.solve(b, x0, None, stopping)
 

@@ -192,12 +192,11 @@ pub struct Solve {
     #[arg(long)]
     pub trans: Option<warpla::Transpose>,
 
-    /// auto, cg, minres, bicgstab or gmres [default: auto]
+    /// auto, cg, minres, bicgstab, gmres or direct [default: auto]
     #[arg(long)]
     pub method: Option<Method>,
 
-    /// The preconditioner [default: auto, which is multigrid or ILU(0), and then ever stronger
-    /// ILUTs if that stalls]
+    /// The preconditioner [default: auto, which is whichever is predicted to be the quickest]
     #[arg(long, value_parser = PossibleValuesParser::new(PreconditionerConfig::NAMES.iter().copied()))]
     pub preconditioner: Option<String>,
 

@@ -93,9 +93,9 @@ fn finish(outcome: Result<Output>, prints: bool, as_json: bool) -> u8 {
         Ok(output) if output.failure.is_some() => (output, NUMERICS_FAILED),
         Ok(output) => (output, DONE),
         Err(error @ Error::Interrupted) => (Output::failed(&error), INTERRUPTED),
-        Err(error @ (Error::ZeroPivot { .. } | Error::NotConverged(_))) => {
-            (Output::failed(&error), NUMERICS_FAILED)
-        }
+        Err(
+            error @ (Error::ZeroPivot { .. } | Error::Singular { .. } | Error::NotConverged(_)),
+        ) => (Output::failed(&error), NUMERICS_FAILED),
         Err(error) => (Output::failed(&error), BAD_INPUT),
     };
     match if prints { output.print(as_json) } else { Ok(()) } {

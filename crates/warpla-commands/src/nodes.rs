@@ -1,4 +1,4 @@
-//! What `warpla solve` is told of a matrix's nodes, for multigrid.
+//! What `warpla solve` is told of a matrix's nodes and fields.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use warpla::io::VectorFile;
 use warpla::{Error, Result};
 
 #[derive(Args)]
-#[command(next_help_heading = "Multigrid")]
+#[command(next_help_heading = "Multigrid and field splits")]
 pub struct NodeFlags {
     /// A table with each node's 2 or 3 coordinates, which give an elastic part's rigid-body modes
     #[arg(long, value_name = "FILE")]
@@ -17,6 +17,10 @@ pub struct NodeFlags {
     /// A table whose columns are the vectors that the matrix nearly annihilates
     #[arg(long, value_name = "FILE", conflicts_with = "coordinates")]
     pub near_nullspace: Option<PathBuf>,
+
+    /// A vector with each row's field, counting from 0. In a saddle point the constraints come last
+    #[arg(long, value_name = "FILE")]
+    pub fields: Option<PathBuf>,
 }
 
 /// The table that one of the flags names.

@@ -24,6 +24,7 @@ fn files_of(command: &Command) -> (Named<'_>, Named<'_>) {
                 ("--x0", solve.x0.as_ref()),
                 ("--coordinates", solve.nodes.coordinates.as_ref()),
                 ("--near-nullspace", solve.nodes.near_nullspace.as_ref()),
+                ("--fields", solve.nodes.fields.as_ref()),
                 ("--config", solve.config.as_ref()),
             ],
             vec![("--output", solve.output.as_ref()), ("--plot", solve.plot.as_ref())],

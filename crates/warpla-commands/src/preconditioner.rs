@@ -109,8 +109,22 @@ pub fn describe(report: &Report) -> String {
         return format!("{ilu}, {}, {} precision", counted(ilu.stages, "stage"), ilu.precision);
     }
     let facts = &report.summary.to_json()["preconditioner"];
-    let Some(rows) = facts["level_rows"].as_array() else { return report.preconditioner.into() };
     let word = |key: &str| facts[key].as_str().unwrap_or_default();
+    match report.preconditioner {
+        "direct" => {
+            let (kind, order) = (word("factorisation"), word("ordering"));
+            return format!("direct, {kind} with {} entries, by {order}", facts["nnz"]);
+        }
+        "cpr" => {
+            let (size, place) = (&facts["block_size"], &facts["pressure"]);
+            return format!("cpr, blocks of {size} with the pressure at {place}");
+        }
+        "field-split" => {
+            return format!("field-split, {}, rows {}", word("form"), facts["field_rows"]);
+        }
+        _ => {}
+    }
+    let Some(rows) = facts["level_rows"].as_array() else { return report.preconditioner.into() };
     let rows: Vec<_> = rows.iter().map(Value::to_string).collect();
     format!(
         "amg, {}, levels of {} rows, operator complexity {:.2}, {} precision",

@@ -22,6 +22,7 @@ struct Inputs<'a> {
     rhs: Option<VectorFile>,
     x0: Option<VectorFile>,
     nodes: Option<NodeTable>,
+    fields: Option<VectorFile>,
 }
 
 pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
@@ -39,6 +40,7 @@ pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Out
         .chain(&arguments.config)
         .chain(&arguments.nodes.coordinates)
         .chain(&arguments.nodes.near_nullspace)
+        .chain(&arguments.nodes.fields)
         .chain([&arguments.matrix])
     {
         warpla::internal::check_shared(ranks, path)?;
@@ -68,8 +70,10 @@ pub fn run(arguments: &Solve, device: DeviceChoice, ranks: &Ranks) -> Result<Out
         Some(_) => VectorFile::open_columns(path, &ReadOptions::default(), rows),
         None => open_with_flags(path),
     });
-    let inputs =
-        Inputs { config, matrix, rhs, x0: x0.transpose()?, nodes: arguments.nodes.open(rows)? };
+    let fields = arguments.nodes.fields.as_deref();
+    let fields = fields.map(|path| VectorFile::open_columns(path, &ReadOptions::default(), rows));
+    let (x0, fields) = (x0.transpose()?, fields.transpose()?);
+    let inputs = Inputs { config, matrix, rhs, x0, nodes: arguments.nodes.open(rows)?, fields };
     let count = inputs.rhs.as_ref().map_or(1, VectorFile::count);
     if let Some(guesses) = inputs.x0.as_ref().map(VectorFile::count).filter(|&own| own != count) {
         return Err(Error::InvalidInput(format!(
@@ -126,15 +130,15 @@ fn load(
 }
 
 /// This rank's part of the vectors in a file.
-fn read_part(file: VectorFile, name: &str, a: &Matrix) -> Result<Vectors> {
+fn read_part(file: VectorFile, name: &str, a: &Matrix, dtype: DType) -> Result<Vectors> {
     let facts = a.facts();
     let (size, _) = facts.shape;
     let reason = format!("the matrix has {size} rows, and so {name} needs {size}");
-    Vectors::read(file.of_size(size, &reason)?.rows(facts.local_rows.clone()), facts.dtype)
+    Vectors::read(file.of_size(size, &reason)?.rows(facts.local_rows.clone()), dtype)
 }
 
 fn solve(arguments: &Solve, inputs: Inputs, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
-    let Inputs { config, matrix, rhs, x0, nodes } = inputs;
+    let Inputs { config, matrix, rhs, x0, nodes, fields } = inputs;
     let is_complex = matrix.is_complex() || rhs.iter().chain(&x0).any(VectorFile::is_complex);
     let dtype = DType::new(is_complex, true);
     let origin = matrix.origin();
@@ -144,11 +148,14 @@ fn solve(arguments: &Solve, inputs: Inputs, device: DeviceChoice, ranks: &Ranks)
     if let Some(nodes) = nodes {
         a = nodes.attach(&a, arguments.block_size)?;
     }
+    if let Some(file) = fields {
+        a = a.with_fields(&read_part(file, "--fields", &a, DType::new(false, true))?)?;
+    }
     let b = match rhs {
-        Some(file) => read_part(file, "b", &a)?,
+        Some(file) => read_part(file, "b", &a, dtype)?,
         None => a.multiply(&Vectors::filled(dtype, a.facts().local_rows.len(), 1, 1.0)?)?,
     };
-    let x0 = x0.map(|file| read_part(file, "x0", &a)).transpose()?;
+    let x0 = x0.map(|file| read_part(file, "x0", &a, dtype)).transpose()?;
 
     let mut solver = Solver::new(System::Matrix(a.clone()), config.clone(), None)?;
     Progress::show("setting up", |_| solver.set_up())?;
@@ -217,6 +224,9 @@ fn report(arguments: &Solve, origin: &Origin, a: &Matrix, report: &Report) -> Re
         _ => output.line("method", method),
     }
     output.line("preconditioner", preconditioner::describe(report));
+    if arguments.preconditioner.is_none() && report.preconditioner != "ilu" {
+        output.line("chosen because", report.path[report.path.len() - 1].why);
+    }
     if let Some(repairs) = report.ilu.and_then(describe_repairs) {
         output.line("safeguards", repairs);
     }

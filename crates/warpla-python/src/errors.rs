@@ -49,6 +49,9 @@ pub fn raise(py: Python, error: Error) -> PyErr {
             Error::ZeroPivot { row, .. } => {
                 return module.call_method1("ZeroPivotError", (message, row));
             }
+            Error::Singular { column, .. } => {
+                return module.call_method1("singular_error", (message, column));
+            }
             Error::Overflow(_) => "RangeError",
             Error::NotConverged(_) => "ConvergenceError",
             Error::InvalidInput(_) | Error::NotFinite { .. } | Error::Parse { .. } => "InputError",

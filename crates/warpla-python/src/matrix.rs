@@ -256,6 +256,10 @@ impl Matrix {
         })
     }
 
+    fn with_fields(&self, py: Python, labels: &Tensor) -> PyResult<Self> {
+        build(py, || self.inner.with_fields(&labels.vectors()?))
+    }
+
     fn multiply_matrix(&self, py: Python, other: &Self) -> PyResult<Self> {
         build(py, || self.inner.multiply_matrix(&other.inner))
     }

@@ -37,6 +37,12 @@ impl Preconditioner {
         })
     }
 
+    /// What the direct solver would cost, as JSON.
+    #[staticmethod]
+    fn forecast(py: Python, a: &Matrix) -> PyResult<String> {
+        native(py, || Ok(erased::Preconditioner::forecast(&a.inner)?.to_string()))
+    }
+
     fn refactor(&self, py: Python, a: &Matrix) -> PyResult<()> {
         native(py, || self.0.refactor(&a.inner))
     }

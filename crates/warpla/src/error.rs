@@ -41,6 +41,20 @@ pub enum Error {
         advice: &'static str,
     },
 
+    /// The direct solver has found that a matrix has no inverse.
+    #[error(
+        "the matrix is singular to working precision: column {column} (counting from 0) depends \
+         on the others, and the null space has {nullity} dimension{}",
+        if *nullity == 1 { "" } else { "s" }
+    )]
+    #[non_exhaustive]
+    Singular {
+        /// A column that is a combination of others.
+        column: usize,
+        /// The number of such columns.
+        nullity: usize,
+    },
+
     /// A solve ended without reaching its tolerance.
     #[error("{0}")]
     NotConverged(String),
@@ -77,7 +91,7 @@ pub enum Error {
         bytes: usize,
     },
 
-    /// An ILU's factors or a multigrid hierarchy would outgrow the memory budget.
+    /// Factors or a multigrid hierarchy would outgrow the memory budget.
     #[error(
         "the preconditioner would need more than the memory budget of {budget} bytes; {advice}"
     )]

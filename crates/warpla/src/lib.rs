@@ -44,6 +44,8 @@ pub mod spectral;
 mod graph;
 mod krylov;
 
+mod direct;
+
 mod precond;
 
 pub mod distributed;
@@ -72,6 +74,7 @@ pub mod internal {
 
 pub use array::{Array, View, ViewMut};
 pub use device::{Device, DeviceChoice, DeviceInfo, devices};
+pub use direct::Forecast;
 pub use error::{Error, Result};
 pub use graph::Ordering;
 pub use interrupt::interruptible;
@@ -79,8 +82,9 @@ pub use krylov::{Method, Reason};
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use operator::Operator;
 pub use precond::{
-    Amg, AmgOptions, Coarsening, Factors, Ilu, IluOptions, IluSummary, Jacobi, Precision,
-    PreconditionerConfig, Summary,
+    Amg, AmgOptions, Coarsening, Cpr, CprOptions, Direct, DirectOptions, Factors, FieldSplit,
+    FieldSplitOptions, Form, Ilu, IluOptions, IluSummary, Jacobi, Precision, PreconditionerConfig,
+    Summary,
 };
 pub use scalar::{Element, Index, Scalar};
 pub use solve::{

@@ -10,5 +10,6 @@
 
 from warpla.scipy._krylov import bicgstab, cg, gmres, minres
 from warpla.scipy._spilu import SuperLU, spilu
+from warpla.scipy._splu import factorized, splu, spsolve
 
-__all__ = ["SuperLU", "bicgstab", "cg", "gmres", "minres", "spilu"]
+__all__ = ["SuperLU", "bicgstab", "cg", "factorized", "gmres", "minres", "spilu", "splu", "spsolve"]

@@ -172,7 +172,7 @@ class _System:
         self.rows = A.shape[0] if isinstance(A, SparseMatrix) else math.prod(vector.shape[:1])
         self._a = A if has_entries(A) else self._operator(A)
         if isinstance(M, SuperLU):
-            M = M._ilu
+            M = M._factored
         self._inverse = M if M is None or isinstance(M, Preconditioner) else self._operator(M)
         if isinstance(x0, str) and x0 == "Mb":
             x0 = self._b if self._inverse is None else self._inverse.matvec(self._b)

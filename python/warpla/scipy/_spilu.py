@@ -12,7 +12,7 @@ from warpla import _checks, _core
 from warpla._arrays import DType
 from warpla._errors import InputError, own_memory_errors
 from warpla._fixed import Fixed
-from warpla._ilu import ILU, Factors
+from warpla._ilu import ILU, Factored, Factors
 from warpla._matrix import native_matrix, ranks_in
 from warpla._ranks import together
 
@@ -26,38 +26,37 @@ _TUNING = (
 
 
 class SuperLU(Fixed):
-    """What `spilu` returns. As in SciPy, `L @ U` approximates `Pr @ A @ Pc`.
+    """What `splu` and `spilu` return. As in SciPy, `L @ U` stands for `Pr @ A @ Pc`.
 
     It can also be passed as `M` itself, which keeps the vectors on the device.
     """
 
-    def __init__(self, ilu: ILU) -> None:
-        self._ilu = ilu
+    def __init__(self, factored: Factored) -> None:
+        self._factored = factored
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
-        return self._ilu.shape
+        return self._factored.shape
 
     @property
     def dtype(self) -> DType:
         """The NumPy type of its entries."""
-        return self._ilu.dtype
+        return self._factored.dtype
 
     @property
     def nnz(self) -> int:
         """The entries of L and U, both diagonals included."""
-        return self._ilu.nnz + self.shape[0]
+        if self._factored._facts().get("factorisation", "lu") != "lu":
+            return 2 * self._factored.nnz
+        return self._factored.nnz + self.shape[0]
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:
         """Solve with the factors ("N"), their transpose ("T") or their adjoint ("H").
 
         `rhs` is a vector, or has one in each column.
         """
-        trans = _checks.word(trans, "trans").upper()
-        if trans not in ("N", "T", "H"):
-            raise InputError(f"trans must be N, T or H, not {trans!r}")
-        return self._ilu._apply(trans, rhs, None, "rhs")
+        return self._factored._apply_with(trans, rhs, None, "rhs")
 
     def matvec(self, x: Any) -> Any:
         """The same as `solve`, so that SciPy's solvers take it as `M`."""
@@ -89,13 +88,30 @@ class SuperLU(Fixed):
 
     @functools.cached_property
     def _factors(self) -> Factors:
-        return self._ilu.factors()
+        return self._factored.factors()
 
     @own_memory_errors
     def _scaled(self, triangle: Any, of_rows: Any, of_columns: Any) -> Any:
         entries = triangle.tocoo(copy=True)
         entries.data *= of_rows[entries.row] * of_columns[entries.col]
         return entries.tocsc()
+
+
+def settings_of(named: dict[str, Any], options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The arguments under SuperLU's names, with its `options` in their place."""
+    settings = {**named, **(options or {})}
+    for key in settings:
+        if key not in named and key not in _TUNING.split():
+            raise InputError(f"unknown option {key!r}: warpla follows {', '.join(named)}")
+    return settings
+
+
+def ordering_named(order: Any) -> str | None:
+    """The ordering for one of SuperLU's."""
+    ordering = None if order is None else _ORDERINGS.get(str(order).upper())
+    if order is not None and ordering is None:
+        raise InputError(f"unknown permc_spec {order!r}: choose from {', '.join(_ORDERINGS)}")
+    return ordering
 
 
 def spilu(
@@ -120,14 +136,8 @@ def spilu(
         "ColPerm": permc_spec,
         "DiagPivotThresh": diag_pivot_thresh,
     }
-    settings: dict[str, Any] = {**named, **(options or {})}
-    for key in settings:
-        if key not in named and key not in _TUNING.split():
-            raise InputError(f"unknown option {key!r}: warpla follows {', '.join(named)}")
-    order = settings["ColPerm"]
-    ordering = None if order is None else _ORDERINGS.get(str(order).upper())
-    if order is not None and ordering is None:
-        raise InputError(f"unknown permc_spec {order!r}: choose from {', '.join(_ORDERINGS)}")
+    settings = settings_of(named, options)
+    ordering = ordering_named(settings["ColPerm"])
 
     def factor() -> SuperLU:
         matrix = native_matrix(A)

@@ -275,6 +275,20 @@ impl Matrix {
         })
     }
 
+    /// The same matrix, with each row's field. The labels are in float64.
+    pub fn with_fields(&self, labels: &Vectors) -> Result<Self> {
+        require!(labels.count() == 1, "fields must be a vector, with an element for each row");
+        let labels = labels.view::<f64>()?.to_vec()?;
+        let is_label = |label: f64| label >= 0.0 && label.fract() == 0.0;
+        if let Some(row) = labels.iter().position(|&label| !is_label(label)) {
+            let message =
+                format!("fields must be whole numbers from 0, but row {row} has {}", labels[row]);
+            return Err(crate::Error::InvalidInput(message));
+        }
+        let labels = crate::cpu::listed(labels.into_iter().map(|label| label as u32))?;
+        with_typed!(self, a: T => Self::new(a.clone().with_fields(&labels)?))
+    }
+
     /// The same matrix, with whatever it lacks of the nodes of one of its type that it replaces.
     pub(super) fn inheriting(&self, old: &Self) -> Result<Self> {
         with_typed!(self, a: T => match old.typed::<T>() {

@@ -11,7 +11,7 @@ use crate::operator::{Operands, on_device};
 use crate::precond::{Built, Schwarz, build_alone};
 use crate::primitives::vector;
 use crate::{
-    Array, Device, Error, Factors, Ilu, Operator, PreconditionerConfig, Result, Scalar,
+    Array, Device, Direct, Error, Factors, Ilu, Operator, PreconditionerConfig, Result, Scalar,
     SparseMatrix, Summary, Transpose, View, ViewMut,
 };
 
@@ -72,15 +72,11 @@ impl<T: Scalar> Typed<T> {
             Self::Other(built) => built.clone(),
         }
     }
+}
 
-    fn ilu(&self) -> Result<&Ilu<T>> {
-        let Self::Ilu(ilu) = self else {
-            return Err(Error::InvalidInput(
-                "only an ILU without `comm` has factors to hand out".into(),
-            ));
-        };
-        Ok(ilu)
-    }
+/// For a request that only factors can meet.
+fn without_factors() -> Error {
+    Error::InvalidInput("only the direct solver and an ILU without `comm` have factors".into())
 }
 
 impl Preconditioner {
@@ -101,6 +97,12 @@ impl Preconditioner {
                 adjoint: OnceLock::new(),
             })))))
         })
+    }
+
+    /// What the direct solver's factors of a matrix would cost, as JSON.
+    pub fn forecast(a: &Matrix) -> Result<serde_json::Value> {
+        let forecast = with_scalar!(a.facts().dtype, T => Direct::forecast(a.typed::<T>()?))?;
+        Ok(serde_json::json!(forecast))
     }
 
     pub(super) fn latest(&self) -> Arc<Version> {
@@ -156,19 +158,19 @@ impl Preconditioner {
         self.latest().summary.clone()
     }
 
-    /// An ILU's L and U, with the orders and then the scales of the rows and of the columns.
+    /// The factors L and U, with the orders and then the scales of the rows and of the columns.
     #[expect(clippy::type_complexity)]
     pub fn factors(&self) -> Result<([Matrix; 2], [Vec<u32>; 2], [Vec<f64>; 2])> {
         let version = self.latest();
         with_scalar!(version.dtype(), T => {
             let Factors { lower, upper, row_order, column_order, row_scale, column_scale } =
-                version.typed.get::<Typed<T>>()?.ilu()?.factors()?;
+                version.typed.get::<Typed<T>>()?.built().triangles().ok_or_else(without_factors)??;
             let triangles = [Matrix::new(lower)?, Matrix::new(upper)?];
             Ok((triangles, [row_order, column_order], [row_scale, column_scale]))
         })
     }
 
-    /// z = M⁻¹ r for each vector, in the type of the vectors. Only an ILU can be transposed.
+    /// z = M⁻¹ r for each vector, in the type of the vectors. Only factors can be transposed.
     pub fn apply(&self, trans: Transpose, r: &Vectors, z: &mut Vectors) -> Result<()> {
         let version = self.latest();
         z.require_type(r.dtype())?;
@@ -222,7 +224,8 @@ impl Version {
 
     fn adjoint<T: Scalar>(&self) -> Result<Built<T>> {
         if self.adjoint.get().is_none() {
-            let adjoint = self.typed.get::<Typed<T>>()?.ilu()?.adjoint_factors()?;
+            let built = self.typed.get::<Typed<T>>()?.built();
+            let adjoint = built.own_adjoint().ok_or_else(without_factors)??;
             self.adjoint.get_or_init(|| Erased::new::<T>(adjoint));
         }
         self.adjoint.get().expect("it has just been set").get().cloned()

@@ -5,9 +5,10 @@ mod aggregation;
 mod colouring;
 mod components;
 mod cuthill_mckee;
+mod elimination_tree;
+mod fill_reducing;
 mod independent_set;
 pub(crate) mod matching;
-mod minimum_degree;
 mod ordering;
 mod partition;
 mod search;
@@ -16,8 +17,9 @@ mod vertex_set;
 pub(crate) use aggregation::pairwise_aggregation;
 pub(crate) use colouring::{Rule, colour, levels_within_tiles, two_colours};
 pub(crate) use components::bottom_components;
+pub(crate) use elimination_tree::{EliminationTree, NO_PARENT, inverse};
+pub(crate) use fill_reducing::{minimum_degree, nested_dissection};
 pub(crate) use independent_set::{Labels, UNLABELLED, aggregates_around_roots, pmis};
-pub(crate) use minimum_degree::minimum_degree;
 pub use ordering::Ordering;
 pub(crate) use ordering::{Structure, order};
 pub(crate) use partition::{Couplings, Partition};
@@ -46,7 +48,7 @@ impl Graph {
     fn undirected_on_host(&self) -> Result<Pattern> {
         match self.symmetric {
             true => self.pattern.on(Device::CPU),
-            false => self.pattern.symmetrised()?.on(Device::CPU),
+            false => self.pattern.on(Device::CPU)?.undirected(None),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The order in which rows are eliminated.
 
 use super::colouring::{Rule, colour};
-use super::minimum_degree::minimum_degree;
+use super::fill_reducing::minimum_degree;
 use super::partition::Partition;
 use super::{Graph, cuthill_mckee};
 use crate::named::named;
@@ -71,7 +71,7 @@ pub(crate) fn order(
         Ordering::ReverseCuthillMcKee => {
             Some(cuthill_mckee::reversed(graph.undirected_on_host()?.host())?)
         }
-        Ordering::MinimumDegree => Some(minimum_degree(graph.pattern.copy_on_host()?)?.0),
+        Ordering::MinimumDegree => Some(minimum_degree(&graph.undirected_on_host()?)?),
         Ordering::Multicolor => {
             let (colours, count) = colour(graph, Rule::FirstFit)?;
             let (order, starts) = group_by_label(&colours, count)?;

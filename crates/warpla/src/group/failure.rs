@@ -13,6 +13,7 @@ pub(super) fn encode(error: &Error) -> Vec<u8> {
         Error::ZeroPivot { preconditioner, row, advice } => {
             json!(["zero pivot", preconditioner, row, advice])
         }
+        Error::Singular { column, nullity } => json!(["singular", "", column, nullity]),
         Error::OutOfMemory { device, bytes } => json!(["memory", device, bytes]),
         Error::TooMuchFill { budget, advice } => json!(["fill", advice, budget]),
         Error::Overflow(message) => json!(["overflow", message]),
@@ -54,6 +55,7 @@ pub(super) fn decode(bytes: &[u8], rank: usize) -> Error {
             row: amount,
             advice: lasting(&fields[3]),
         },
+        "singular" => Error::Singular { column: amount, nullity: number(3).unwrap_or(1) },
         "memory" => Error::OutOfMemory { device: format!("{text} of rank {rank}"), bytes: amount },
         "fill" => Error::TooMuchFill { budget: amount, advice: lasting(&fields[1]) },
         "overflow" => Error::Overflow(message),

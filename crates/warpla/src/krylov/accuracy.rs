@@ -14,11 +14,6 @@
 //! ‖ |A| |b / m| − |b| ‖. That is the size of what the rows pass on to their neighbours, from which
 //! p cancels.
 //!
-//! A vector that A maps to zero adds to s but not to r. So an x that has grown along one has a small
-//! backward error even if the system has no solution. Its mark is that b is lost in rounding wherever
-//! the terms are largest. With uᵢ = sᵢ / mᵢ, the *peak source* maxᵢ (|bᵢ| / mᵢ) (uᵢ / ‖u‖∞)⁸ / ‖u‖∞
-//! measures that. The power lets rows count only if their terms are near the largest.
-//!
 //! One pass over the rows finds the largest terms, and a second adds up squares relative to those,
 //! so that none overflows. `accuracy.cu` mirrors both.
 
@@ -26,6 +21,7 @@ use std::cell::Cell;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::peak_source::peak_source;
 use super::row_scales::RowScales;
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
@@ -61,8 +57,9 @@ pub(crate) struct RowAccuracy {
     pub is_uneven: bool,
     /// Whether the peak source is lost in rounding. Only a candidate for the solution is examined.
     pub seems_inflated: bool,
-    /// ‖s / m‖∞
+    /// ‖s / m‖∞ and ‖s‖∞
     largest_size: f64,
+    largest_plain_size: f64,
     /// ‖r / m‖ and ‖b / m‖
     pub scaled_norm: f64,
     pub scaled_b_norm: f64,
@@ -77,6 +74,14 @@ pub(crate) struct RowAccuracy {
     pub backward_violation: Violation,
     /// The largest residual among the rows whose |rᵢ| / mᵢ is at least half of the maximum.
     pub scaled_violation: Violation,
+}
+
+/// How an iterate fares in the tests.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Fails,
+    PassesButForRounding,
+    Passes,
 }
 
 /// The largest |rᵢ| and the largest |rᵢ| / mᵢ among some rows.
@@ -150,30 +155,26 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
 
     /// Measures the iterate x, and writes its residual r = b − A x.
     pub fn measure(&self, x: View<T>, r: ViewMut<T>) -> Result<Accuracy> {
-        self.examine(x, r, |_| false)
+        self.examine(x, r, |_| Standing::Fails)
     }
 
     /// The same. If the other measures make x a candidate for the solution, this also tells whether
-    /// it seems inflated, which costs about as much as a step.
+    /// it seems inflated, which takes another pass.
     pub fn examine(
         &self,
         x: View<T>,
         mut r: ViewMut<T>,
-        is_candidate: impl Fn(&Accuracy) -> bool,
+        standing: impl Fn(&Accuracy) -> Standing,
     ) -> Result<Accuracy> {
         if let Some(matrix) = self.matrix.stored() {
             let sizes = matrix.residual(self.b, x, r.view_mut())?;
             let mut accuracy =
                 self.measure_rows(&Rows { b: self.b, x, r: r.view(), sizes: &sizes })?;
-            let scales = RowScales::from(sizes.largest);
+            // Without the load one test is lacking, so this takes too many for candidates, if any.
+            let standing = standing(&accuracy);
             if let Some(rows) = &mut accuracy.rows {
-                rows.load = self.load.get().map_or_else(|| self.find_load(matrix, &scales), Ok)?;
-            }
-            if is_candidate(&accuracy)
-                && let Some(rows) = accuracy.rows.as_mut().filter(|rows| rows.largest_size > 0.0)
-            {
-                let source = self.peak_source(sizes.terms, &scales, rows.largest_size)?;
-                rows.seems_inflated = source < T::EPSILON.powf(LOST_SOURCE_POWER);
+                rows.seems_inflated = self.seems_inflated(rows, &sizes, standing)?;
+                rows.load = self.load.get().map_or_else(|| self.find_load(matrix, sizes), Ok)?;
             }
             return Ok(accuracy);
         }
@@ -185,9 +186,11 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
         Ok(Accuracy { norm: if is_finite { norm } else { f64::INFINITY }, rows: None })
     }
 
-    fn find_load(&self, matrix: &dyn StoredMatrix<T>, scales: &RowScales) -> Result<f64> {
+    fn find_load(&self, matrix: &dyn StoredMatrix<T>, sizes: RowSizes) -> Result<f64> {
+        // A solve's memory peaks here, so the given sizes are freed before the next ones are made.
+        drop(sizes.terms);
         let mut x = self.b.to_device(self.b.device())?;
-        scales.divide(x.view_mut())?;
+        RowScales::from(sizes.largest).divide(x.view_mut())?;
         let mut r = Array::unfilled(x.device(), x.len())?;
         let sizes = matrix.residual(self.b, x.view(), r.view_mut())?;
         let accuracy =
@@ -197,23 +200,25 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
         Ok(load)
     }
 
-    /// The peak source, with |A| |x| as `terms` in the place of s. It is ‖b / m‖∞ / ‖u‖∞ for scales
-    /// that have been divided by the rows' weights. Those may overflow, which rightly gives 0.
-    fn peak_source(&self, terms: Array<f64>, scales: &RowScales, largest_size: f64) -> Result<f64> {
-        let mut inverse_weights = Array::unfilled(self.b.device(), self.b.len())?;
-        vector::scale(scales.view(), largest_size, inverse_weights.view_mut())?;
-        RowScales::from(terms).divide(inverse_weights.view_mut())?;
-        let mut spare = Array::unfilled(self.b.device(), self.b.len())?;
-        // Three squarings give the eighth power.
-        for _ in 0..3 {
-            RowScales::from(inverse_weights.share())
-                .multiply(inverse_weights.view(), spare.view_mut())?;
-            std::mem::swap(&mut inverse_weights, &mut spare);
-        }
-        scales.multiply(inverse_weights.view(), spare.view_mut())?;
-        let sizes = RowSizes { terms: inverse_weights, largest: spare };
-        let rows = Rows { b: self.b, x: self.b, r: self.b, sizes: &sizes };
-        Ok(self.of_all_ranks(rows.largest()?, Largest::merged)?.terms[SCALED_B] / largest_size)
+    /// Whether the [peak source](super::peak_source) is lost in rounding. If ‖r‖ is excused by
+    /// rounding, that is also asked of the rows that cause it.
+    fn seems_inflated(
+        &self,
+        rows: &RowAccuracy,
+        sizes: &RowSizes,
+        standing: Standing,
+    ) -> Result<bool> {
+        let is_lost = |peak: f64, is_scaled: bool| -> Result<bool> {
+            let source = || self.group.largest(peak_source(self.b, sizes, peak, is_scaled)?);
+            Ok(peak > 0.0 && source()? < T::EPSILON.powf(LOST_SOURCE_POWER))
+        };
+        Ok(match standing {
+            Standing::Fails => false,
+            Standing::Passes => is_lost(rows.largest_size, true)?,
+            Standing::PassesButForRounding => {
+                is_lost(rows.largest_size, true)? || is_lost(rows.largest_plain_size, false)?
+            }
+        })
     }
 
     /// [`RowAccuracy::is_uneven`], from the sizes alone.
@@ -240,6 +245,7 @@ impl<'a, T: Scalar> ResidualMeter<'a, T> {
             is_uneven: largest.is_uneven::<T>(),
             seems_inflated: false,
             largest_size: largest.terms[SCALED_SIZE],
+            largest_plain_size: largest.terms[SIZE],
             scaled_norm: norm(SCALED_RESIDUAL),
             scaled_b_norm: norm(SCALED_B),
             rounding: T::EPSILON * norm(SIZE),

@@ -5,6 +5,7 @@ use super::accuracy::{Accuracy, ResidualMeter};
 use super::progress::Stop;
 use super::stepper::Stepper;
 use super::stopping::{Evidence, Limits, Monitor, Next, Pause, Reason};
+use super::trend::Trend;
 use crate::error::require;
 use crate::primitives::vector;
 use crate::{Array, Result, Scalar, View, cpu};
@@ -24,6 +25,9 @@ pub(crate) struct Watchers<'a, T> {
     /// Gets the iterate after every step.
     pub observer: Option<&'a mut Observer<'a, T>>,
     pub is_solvable: &'a mut Solvability<'a, T>,
+    /// Gets the steps that have been taken, and how many more their rate predicts, as the mean of the
+    /// right-hand sides. It returns true to give up, which counts as stagnation.
+    pub is_too_slow: &'a mut dyn FnMut(f64, f64) -> Result<bool>,
 }
 
 /// One right-hand side, with where its solve starts and when it ends.
@@ -83,6 +87,12 @@ pub(crate) fn iterate<T: Scalar>(
             let is_called_off = system.group.stops((watchers.callback)(step, estimate));
             runs.iter_mut().for_each(|run| run.monitor.is_called_off = is_called_off);
         }
+        let mean =
+            |of: &dyn Fn(&Run<T>) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
+        let taken = mean(&|run| (run.steps() - run.first_step) as f64);
+        if (watchers.is_too_slow)(taken, mean(&|run| run.steps_left()))? {
+            runs.iter_mut().for_each(|run| run.monitor.is_outrun = true);
+        }
     }
 }
 
@@ -115,6 +125,9 @@ struct Run<'a, 's, T: Scalar> {
     /// The residual of the current iterate.
     residual: Array<T>,
     best: Iterate<T>,
+    /// The steps of earlier runs.
+    first_step: usize,
+    trend: Trend,
     /// Why it has ended, once it has.
     reason: Option<Reason>,
 }
@@ -136,7 +149,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         let must_measure = x0.is_some() || stepper.is_equilibrated();
         let x = x0.map_or_else(|| Array::zeros(system.device, b.len()), Ok)?;
         let accuracy = if must_measure {
-            meter.examine(x.view(), residual.view_mut(), |it| tolerance.is_met(it))?
+            meter.examine(x.view(), residual.view_mut(), |it| tolerance.standing(it))?
         } else {
             residual.view_mut().copy_from(b)?;
             meter.of_zero(tolerance.b_norm)
@@ -163,6 +176,8 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
             best: current.share(),
             current,
             residual,
+            first_step,
+            trend: Trend::default(),
             reason: None,
         };
         let (monitor, mut inquiry) = run.inquiry(stepper, watchers);
@@ -188,6 +203,12 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         self.goal.history.len() - 1
     }
 
+    /// The further steps that it would take at its recent rate.
+    fn steps_left(&self) -> f64 {
+        let aim = self.goal.limits.tolerance.relative().max(T::EPSILON);
+        if self.reason.is_some() { 0.0 } else { self.trend.steps_to(aim) }
+    }
+
     /// What this cycle's residual is divided by. About unit length keeps every dot product in range.
     fn scale(&self) -> f64 {
         vector::power_of_two_near(self.monitor.own_norms(&self.origin.accuracy).0)
@@ -202,7 +223,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         while self.reason.is_none() {
             match stepper
                 .leg_end(self.column)
-                .or(self.monitor.is_called_off.then_some(Stop::Running))
+                .or(self.monitor.is_cut_short().then_some(Stop::Running))
             {
                 Some(stop) => self.after_leg(stepper, stop, watchers)?,
                 None => return Ok(true),
@@ -294,6 +315,7 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
         if self.steps() == steps_before {
             return Ok(None);
         }
+        self.goal.history[steps_before + 1..].iter().for_each(|&estimate| self.trend.add(estimate));
         if let Some(observer) = &mut watchers.observer {
             observer(self.iterate_now(stepper)?)?;
         }
@@ -302,8 +324,8 @@ impl<'a: 's, 's, T: Scalar> Run<'a, 's, T> {
 
     fn move_to(&mut self, x: Array<T>) -> Result<()> {
         let tolerance = self.goal.limits.tolerance;
-        let is_candidate = |accuracy: &Accuracy| tolerance.is_met_but_for_rounding(accuracy);
-        let accuracy = self.meter.examine(x.view(), self.residual.view_mut(), is_candidate)?;
+        let standing = |accuracy: &Accuracy| tolerance.standing(accuracy);
+        let accuracy = self.meter.examine(x.view(), self.residual.view_mut(), standing)?;
         self.current = Iterate { x, accuracy };
         let distance = |accuracy| tolerance.distance(accuracy);
         let is_better =

@@ -13,12 +13,14 @@ mod equilibration;
 mod gmres;
 mod minres;
 mod null_vector;
+mod peak_source;
 mod progress;
 mod replay;
 mod row_scales;
 mod stepper;
 mod stopping;
 mod tolerance;
+mod trend;
 
 use std::sync::Arc;
 
@@ -38,7 +40,7 @@ use crate::operator::{FusedOperator, Operands};
 use crate::primitives::vector;
 use crate::{Array, Device, Result, Scalar, View, ViewMut};
 
-/// An iterative method.
+/// A method of solving.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
@@ -54,6 +56,9 @@ pub enum Method {
     Gmres,
     /// Minimal residuals, for Hermitian matrices and positive definite preconditioners.
     Minres,
+    /// Complete factors, with iterative refinement. Should that not meet the tolerance, as with the
+    /// factors of earlier values, GMRES goes on with them.
+    Direct,
 }
 
 impl Method {
@@ -68,13 +73,14 @@ impl Method {
             Self::Cg => 11,
             Self::BiCgStab => 14,
             Self::Minres => 15,
-            Self::Gmres | Self::Auto => restart.saturating_mul(2).saturating_add(8),
+            Self::Gmres | Self::Direct | Self::Auto => restart.saturating_mul(2).saturating_add(8),
         }
     }
 }
 
 named!(Method, "method", {
-    Auto => "auto", Cg => "cg", BiCgStab => "bicgstab", Gmres => "gmres", Minres => "minres"
+    Auto => "auto", Cg => "cg", BiCgStab => "bicgstab", Gmres => "gmres", Minres => "minres",
+    Direct => "direct"
 });
 
 /// A square operator and its preconditioner.

@@ -73,7 +73,9 @@ impl<T: Scalar> Stepper<T> {
             Method::Cg => several(width, || Cg::new(&system)),
             Method::Minres => several(width, || Minres::new(&system)),
             Method::BiCgStab => several(width, || BiCgStab::new(&system)),
-            Method::Gmres | Method::Auto => several(width, || Gmres::new(&system, restart)),
+            Method::Gmres | Method::Direct | Method::Auto => {
+                several(width, || Gmres::new(&system, restart))
+            }
         }?;
         Ok(Self {
             graphs: Graphs::default(),

@@ -142,6 +142,8 @@ pub(super) struct Monitor {
     pub exceeded_window: bool,
     /// Whether the callback has asked to stop.
     pub is_called_off: bool,
+    /// Whether another strategy is predicted to be quicker than going on.
+    pub is_outrun: bool,
 }
 
 impl Monitor {
@@ -157,7 +159,13 @@ impl Monitor {
             reached_aim: false,
             exceeded_window: false,
             is_called_off: false,
+            is_outrun: false,
         }
+    }
+
+    /// Whether the current leg must end, wherever it is.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_called_off || self.is_outrun
     }
 
     /// What to do from the starting guess, after so many steps of earlier strategies.
@@ -222,7 +230,7 @@ impl Monitor {
     }
 
     fn can_go_on(&self, pause: Pause) -> bool {
-        !pause.is_restart_due && self.steps_left(pause.steps) > 0 && !self.is_called_off
+        !pause.is_restart_due && self.steps_left(pause.steps) > 0 && !self.is_cut_short()
     }
 
     /// Decides once, when the window has passed with no digit gained. A solve that may take its time
@@ -250,6 +258,10 @@ impl Monitor {
         if self.steps_left(steps) == 0 {
             let has_failed = !matches!(stop, Stop::Running | Stop::Reached);
             return Ok(verdict.filter(|_| has_failed).or(Some(Reason::MaxIterations)));
+        }
+        if self.is_outrun {
+            self.exceeded_window = true;
+            return Ok(verdict.or(Some(Reason::Stagnation)));
         }
         let is_slow = self.limits.window.is_some_and(|window| steps - self.milestone_step > window)
             && !self.limits.tolerance.is_met(cycle[1]);

@@ -1,6 +1,6 @@
 //! The four tests that an iterate must pass.
 
-use super::accuracy::Accuracy;
+use super::accuracy::{Accuracy, Standing};
 use crate::Scalar;
 
 /// The backward error may be this many times the tolerance. It is a maximum over the rows while the
@@ -119,6 +119,14 @@ impl Tolerance {
             && (scaled.passes() || scaled.found <= MOST_ROUNDED_RESIDUAL)
             && (free.passes() || is_free_noise(accuracy))
             && backward.passes()
+    }
+
+    pub(super) fn standing(&self, accuracy: &Accuracy) -> Standing {
+        match self.is_met_but_for_rounding(accuracy) {
+            false => Standing::Fails,
+            true if accuracy.norm > self.norm => Standing::PassesButForRounding,
+            true => Standing::Passes,
+        }
     }
 
     /// Whether the limit on ‖r‖ is below the rounding floor ε ‖ |A| |x| + |b| ‖, so that no

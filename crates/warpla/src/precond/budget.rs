@@ -11,6 +11,12 @@ const ASSUMED_MEMORY: usize = 8 << 30;
 /// While factors are built, each entry exists about this many times over.
 const COPIES: usize = 3;
 
+/// Half of the smaller of the host's available memory and the GPU's total.
+pub(crate) fn default_budget(device: Device) -> usize {
+    let on_gpu = device.gpu().map_or(usize::MAX, |gpu| gpu.hardware.memory as usize);
+    cpu::available_memory().unwrap_or(ASSUMED_MEMORY).min(on_gpu) / 2
+}
+
 /// What a factorisation may use.
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
@@ -21,13 +27,9 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    /// `bytes` defaults to half of the smaller of the host's available memory and the GPU's total.
     /// Each entry of the pattern stands for `scalars` values of type `T`.
     pub fn new<T>(bytes: Option<usize>, most_work: usize, scalars: usize, device: Device) -> Self {
-        let bytes = bytes.unwrap_or_else(|| {
-            let on_gpu = device.gpu().map_or(usize::MAX, |gpu| gpu.hardware.memory as usize);
-            cpu::available_memory().unwrap_or(ASSUMED_MEMORY).min(on_gpu) / 2
-        });
+        let bytes = bytes.unwrap_or_else(|| default_budget(device));
         Self {
             bytes,
             entry_bytes: COPIES * scalars * (size_of::<T>() + size_of::<u32>()),

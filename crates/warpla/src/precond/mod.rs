@@ -9,36 +9,48 @@ mod block_jacobi;
 mod budget;
 mod chebyshev;
 mod config;
+mod cpr;
 mod custom;
+mod direct;
+mod field_split;
 mod identity;
 mod ilu;
 mod jacobi;
 mod overlap;
 mod places;
+mod sample;
 mod schedule;
 mod schwarz;
 mod spectrum;
+mod standalone;
 mod subdomains;
 mod summary;
 mod triangular;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub(crate) use amg::Sample;
 pub use amg::{Amg, AmgOptions, Coarsening};
+pub(crate) use budget::default_budget;
 pub use config::PreconditionerConfig;
+pub use cpr::{Cpr, CprOptions};
 pub(crate) use custom::Custom;
+pub(crate) use direct::plan_direct;
+pub use direct::{Direct, DirectOptions};
+pub use field_split::{FieldSplit, FieldSplitOptions, Form};
 pub(crate) use identity::Identity;
 pub use ilu::{Factors, Ilu, IluOptions, IluSummary, Precision, Schwarz};
 pub use jacobi::Jacobi;
+pub(crate) use sample::Sample;
 use serde_json::Value;
 pub use summary::Summary;
 
 use crate::krylov::System;
 use crate::operator::{FusedOperator, Operands};
 use crate::options::Dictionary;
+use crate::primitives::vector;
 use crate::sparse::{CheckedMatrix, Permutation};
-use crate::{Device, Error, Result, Scalar, SparseMatrix};
+use crate::{Array, Device, Error, Result, Scalar, SparseMatrix, cpu};
 
 config::kinds! {
     "auto" => Auto(ilu::Auto),
@@ -49,6 +61,9 @@ config::kinds! {
     "chebyshev" => Chebyshev(chebyshev::Options),
     "schwarz" => Schwarz(schwarz::Options),
     "amg" => Amg(amg::AmgOptions),
+    "cpr" => Cpr(cpr::CprOptions),
+    "field-split" => FieldSplit(field_split::FieldSplitOptions),
+    "direct" => Direct(direct::DirectOptions),
 }
 
 /// The options of one kind of preconditioner, which build it. On ranks, every call is collective.
@@ -88,6 +103,11 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
     /// Whether it is Hermitian and positive definite if the matrix is, as CG needs.
     fn is_positive_definite(&self) -> bool;
 
+    /// Whether it is the inverse of the matrix that it was built from, to rounding.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
     /// Whether it is so large beside the matrix that a faster product would hardly speed up a step,
     /// and is not worth a copy of the matrix.
     fn outweighs_matrix(&self) -> bool {
@@ -110,8 +130,21 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
         self.config().expect("a caller's own code overrides this").build(a, context)
     }
 
-    /// The preconditioner for Aᴴ, which is given. By default it is built anew.
+    /// Its triangular factors, if it consists of such.
+    fn triangles(&self) -> Option<Result<Factors<T>>> {
+        None
+    }
+
+    /// The preconditioner for Aᴴ, if that can be had without the matrix.
+    fn own_adjoint(&self) -> Option<Result<Built<T>>> {
+        None
+    }
+
+    /// The preconditioner for Aᴴ, which is given. If need be, it is built anew.
     fn adjoint(&self, adjoint: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
+        if let Some(own) = self.own_adjoint() {
+            return own;
+        }
         let refusal =
             "your own preconditioner has no transpose: solve with the transposed matrix instead";
         self.config().ok_or_else(|| Error::InvalidInput(refusal.into()))?.build(adjoint, context)
@@ -133,6 +166,30 @@ pub(crate) fn build_alone<T: Scalar>(
     a.ranks().together(|| {
         let a = CheckedMatrix::new(a.clone())?;
         build(&a, Context { needs_definite: a.suits_cg, memory_budget: None })
+    })
+}
+
+/// The norms of the vectors that a multigrid cycle takes as they are.
+const SAFE_LENGTHS: RangeInclusive<f64> = 1e-12..=1e9;
+
+/// Applies a preconditioner that works in single precision, whose range a vector far from unit
+/// length would leave.
+fn apply_at_unit_length<T: Scalar>(
+    inverse: &dyn FusedOperator<T>,
+    each: Vec<Operands<T>>,
+) -> Result<()> {
+    let lengths = cpu::collect(each.iter().map(|own| vector::norm(own.x)))?;
+    if lengths.iter().all(|length| SAFE_LENGTHS.contains(length)) {
+        return inverse.apply_each(each);
+    }
+    each.into_iter().zip(lengths).try_for_each(|(mut own, length)| {
+        let scale = vector::power_of_two_near(length);
+        let mut r = Array::unfilled(own.x.device(), own.x.len())?;
+        let mut z = Array::unfilled(own.x.device(), own.x.len())?;
+        vector::scale(own.x, 1.0 / scale, r.view_mut())?;
+        inverse.apply(r.view(), z.view_mut())?;
+        vector::scale(z.view(), scale, own.y.view_mut())?;
+        own.finish()
     })
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 pub struct Summary {
     name: &'static str,
     pub(super) facts: Map<String, Value>,
-    parts: Vec<(&'static str, Summary)>,
+    parts: Vec<(String, Summary)>,
 }
 
 impl Summary {
@@ -26,8 +26,8 @@ impl Summary {
     }
 
     /// `role` says what the part does there, such as `inner`.
-    pub(crate) fn with_part(mut self, role: &'static str, part: Self) -> Self {
-        self.parts.push((role, part));
+    pub(crate) fn with_part(mut self, role: impl Into<String>, part: Self) -> Self {
+        self.parts.push((role.into(), part));
         self
     }
 
@@ -39,7 +39,7 @@ impl Summary {
     /// As nested dictionaries.
     pub fn to_json(&self) -> Value {
         let name = ("type".into(), self.name.into());
-        let parts = self.parts.iter().map(|(role, part)| (role.to_string(), part.to_json()));
+        let parts = self.parts.iter().map(|(role, part)| (role.clone(), part.to_json()));
         Value::Object([name].into_iter().chain(self.facts.clone()).chain(parts).collect())
     }
 

@@ -167,6 +167,12 @@ pub(crate) fn joined<E: Element>(first: &Array<E>, second: &Array<E>) -> Result<
     Ok(both)
 }
 
+/// An array with one value throughout.
+pub(crate) fn repeated<E: Element>(value: E, device: Device, len: usize) -> Result<Array<E>> {
+    let one = View::from(&[value][..]).to_device(device)?;
+    gather(one.view(), Array::<u32>::zeros(device, len)?.view())
+}
+
 /// The array 0, 1, ..., `len` - 1.
 pub(crate) fn counting(device: Device, len: usize) -> Result<Array<u32>> {
     let mut numbers = Array::unfilled(device, len)?;

@@ -1,77 +1,123 @@
-//! What `auto` means: the cheapest strategy that should work, and ever stronger ones to fall back on.
+//! What `auto` means: the strategy that should be the cheapest, and stronger ones to fall back on.
+//!
+//! This is the whole policy. [`Referee`](super::referee::Referee) supplies the predicted times.
 
-use super::options::{SolveOptions, Source};
-use super::problem::Problem;
+use super::options::Source;
+use super::referee::{Referee, is_quick_to_order};
+use super::strategy::{Effort, Strategy};
 use crate::precond::Sample;
-use crate::sparse::CheckedMatrix;
+use crate::sparse::{CheckedMatrix, Fields};
 use crate::{
-    AmgOptions, Device, Error, IluOptions, Method, Ordering, Precision, PreconditionerConfig,
-    Result, Scalar,
+    AmgOptions, CprOptions, Device, DirectOptions, FieldSplitOptions, IluOptions, Method, Ordering,
+    Precision, PreconditionerConfig, Result, Scalar,
 };
+
+/// Below this size any strategy takes milliseconds, and multigrid is the least robust.
+const LEAST_ROWS_FOR_MULTIGRID: usize = 20_000;
+/// Up to this size, ordering a matrix for the direct solver takes hundredths of a second.
+const MOST_ROWS_TO_ORDER_AT_ONCE: usize = 100_000;
+/// The most unknowns in a cell that block ILU takes.
+const LARGEST_CELL: usize = 16;
+/// The steps that ILU(0) is taken to need on a hard matrix.
+const STEPS_IF_HARD: f64 = 300.0;
 
 /// The multiplications that one ILUT may take: some seconds, and more for a large matrix.
 const WORK: usize = 6_000_000_000;
 const WORK_PER_ENTRY: usize = 500;
 
-/// Below this size any strategy takes milliseconds, and the ILUs are the more robust.
-const LEAST_ROWS_FOR_MULTIGRID: usize = 20_000;
-
-/// A method with its preconditioner.
-#[derive(Clone)]
-pub(super) struct Strategy<T: Scalar> {
-    /// `Auto` waits for the preconditioner: see [`method_for`].
-    pub method: Method,
-    pub preconditioner: Source<T>,
-    pub effort: Effort,
-}
-
-/// What it takes to set a strategy up.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effort {
-    /// ILU(0), or whatever the caller has named.
-    Plain,
-    Multigrid,
-    Threshold,
-    /// Factors with no limit on their fill.
-    NearlyComplete,
-}
-
-/// Multigrid's part among the strategies. It is decided once, and holds for new values too.
-#[derive(Clone)]
-pub(super) struct Multigrid {
-    options: AmgOptions,
-    /// Whether it comes before ILU(0), or only once that has stalled.
-    is_first: bool,
-}
-
-/// Multigrid's part, if the choice is left to `auto` and the matrix is of a kind that it suits: a
-/// mesh on which a constant is nearly a null vector.
-pub(super) fn multigrid<T: Scalar>(
-    options: &SolveOptions<T>,
-    problem: &Problem<T>,
-) -> Result<Option<Multigrid>> {
-    let is_candidate = |a: &&CheckedMatrix<T>| {
-        let is_large = a.group.is_alone() && a.size() >= LEAST_ROWS_FOR_MULTIGRID;
-        is_large && a.properties.full_diagonal && !a.properties.weak_diagonal
+/// The strategies to try in turn. The first is chosen for one right-hand side and these values.
+pub(super) fn strategies<T: Scalar>(
+    a: &CheckedMatrix<T>,
+    method: Method,
+    referee: &mut Referee,
+) -> Result<Vec<Strategy<T>>> {
+    let step = |config: PreconditionerConfig, effort, why| Strategy {
+        method: Method::Auto,
+        preconditioner: Source::Config(config),
+        effort,
+        why,
     };
-    let Some(a) =
-        problem.matrix().filter(is_candidate).filter(|_| options.preconditioner.0.is_auto())
-    else {
-        return Ok(None);
-    };
+    let direct = |why| step(DirectOptions::new().into(), Effort::Direct, why);
+    let ilu = |why| step(IluOptions::new().into(), Effort::Plain, why);
+    let mut all = vec![ilu(BY_DEFAULT), threshold_ilu(a, Effort::Threshold)];
+    if !a.group.is_alone() {
+        all.push(threshold_ilu(a, Effort::NearlyComplete));
+        return Ok(all);
+    }
+    all.push(direct("it is predicted to be quicker than going on, or nothing else is left"));
+
     let csr = a.csr()?;
     let sample = Sample::of(&csr)?;
+    let is_large = a.size() >= LEAST_ROWS_FOR_MULTIGRID;
+    let is_weak = a.properties.weak_diagonal || !a.properties.full_diagonal;
+    let block = if a.has_block_size() { a.block_size() } else { sample.block_size() };
+    let has_cells = (2..=LARGEST_CELL).contains(&block) && a.modes().is_none();
+    let is_reservoir = has_cells && !a.properties.hermitian && sample.pressure(block).1;
+    let saddle_point = || -> Result<bool> {
+        let fields = if is_weak { Fields::of_saddle_point(&csr)? } else { None };
+        Ok(fields.is_some_and(|fields| fields.size_of(1) <= fields.size_of(0)))
+    };
+
+    let special = if is_large && is_reservoir {
+        let why = "one unknown of each cell behaves like a pressure";
+        Some(step(CprOptions::new().block_size(block).into(), Effort::Multigrid, why))
+    } else if is_large && (a.fields().is_some() || saddle_point()?) {
+        let why = "the matrix has fields, or is a saddle point";
+        Some(step(FieldSplitOptions::new().into(), Effort::Multigrid, why))
+    } else if a.properties.dense_row && !is_weak && (a.device() != Device::CPU || a.suits_cg) {
+        let why = "some rows are so dense that they would hold up an ILU";
+        Some(step(PreconditionerConfig::named("jacobi"), Effort::Plain, why))
+    } else if let Some((options, is_first)) = multigrid(a, &sample, is_large && !is_weak)? {
+        let why = "the matrix is elliptic, and ILU(0) would take too many steps";
+        let multigrid = step(options.into(), Effort::Multigrid, why);
+        if !is_first {
+            all.insert(1, multigrid.clone());
+        }
+        is_first.then_some(multigrid)
+    } else {
+        None
+    };
+
+    let is_hard = is_weak || sample.is_far_from_dominant(a.suits_cg);
+    // On a GPU, or beside multigrid, ordering a large matrix would be much of a solve.
+    let is_on_cpu = a.device() == Device::CPU;
+    let may_order = is_quick_to_order(a)
+        || match &special {
+            None => is_on_cpu || is_weak && a.size() <= MOST_ROWS_TO_ORDER_AT_ONCE,
+            Some(_) => {
+                is_on_cpu && is_weak && !is_reservoir && a.size() <= MOST_ROWS_TO_ORDER_AT_ONCE
+            }
+        };
+    if let Some(special) = special {
+        all[0] = ilu("the earlier choice has failed");
+        all.insert(0, special);
+    }
+    if is_hard && may_order && method == Method::Auto && referee.direct_beats(a, STEPS_IF_HARD)? {
+        all.pop();
+        all.insert(0, direct("the matrix is hard to iterate on, and its factors are cheap"));
+    }
+    Ok(all)
+}
+
+const BY_DEFAULT: &str = "it is the cheapest choice that is likely to work";
+
+/// Multigrid's options if the matrix suits it, and whether it comes before ILU(0). It must be a
+/// mesh on which a constant is nearly a null vector.
+fn multigrid<T: Scalar>(
+    a: &CheckedMatrix<T>,
+    sample: &Sample<T>,
+    is_candidate: bool,
+) -> Result<Option<(AmgOptions, bool)>> {
     // A mass term bounds the steps, whatever the size. Row sums only show it if a constant is a null
     // vector without it, which rotations and a caller's own near-null space put in doubt.
     let is_constant_null = a.modes().is_none_or(|modes| modes.holds_constant(a.block_size()));
     let most_steps = if is_constant_null { 5.0 / sample.excess().sqrt() } else { f64::INFINITY };
     let break_even = break_even_steps(a);
-    let Some(dimension) =
-        (most_steps > break_even).then(|| sample.dimension(&csr)).transpose()?.flatten()
-    else {
+    if !is_candidate || most_steps <= break_even {
         return Ok(None);
-    };
-    let options = AmgOptions::new().decided(a, &sample)?;
+    }
+    let Some(dimension) = sample.dimension(&a.csr()?)? else { return Ok(None) };
+    let options = AmgOptions::new().decided(a, sample)?;
     let nodes = (a.size() / options.node_size()) as f64;
     // ILU(0) takes 1.7 steps for each cell along the side of an even grid. The factor for uneven
     // couplings is fitted to log-normal rock, for which it is 1.5 and 3.7.
@@ -80,13 +126,14 @@ pub(super) fn multigrid<T: Scalar>(
     // positive couplings, which no simple smoother damps.
     let is_line = dimension == 1 && a.device() == Device::CPU;
     let is_central = !a.properties.hermitian && sample.has_positive_couplings();
-    Ok(Some(Multigrid { options, is_first: steps > break_even && !is_line && !is_central }))
+    Ok(Some((options, steps > break_even && !is_line && !is_central)))
 }
 
 /// The steps with ILU(0) that take as long as multigrid's set-up and solve, as measured.
 fn break_even_steps<T: Scalar>(a: &CheckedMatrix<T>) -> f64 {
     // On 5- and 7-point grids ILU(0) has two colours, and a step then costs less than a product.
-    let has_two_colours = a.nnz() <= 7 * a.size();
+    let is_coloured = IluOptions::new().is_plain_and_coloured(a.nnz(), a.device());
+    let has_two_colours = is_coloured && a.nnz() <= 7 * a.size();
     let definite = match (a.device() == Device::CPU, has_two_colours) {
         (true, true) => 200.0,
         (true, false) => 60.0,
@@ -97,108 +144,20 @@ fn break_even_steps<T: Scalar>(a: &CheckedMatrix<T>) -> f64 {
     if a.properties.hermitian { definite } else { 2.0 * definite }
 }
 
-/// What to try, in turn.
-pub(super) fn strategies<T: Scalar>(
-    options: &SolveOptions<T>,
-    problem: &Problem<T>,
-    multigrid: Option<&Multigrid>,
-) -> Vec<Strategy<T>> {
-    let given = &options.preconditioner.0;
-    let plain = |method, preconditioner| Strategy { method, preconditioner, effort: Effort::Plain };
-    let mut all = match problem.matrix() {
-        // The factors of a matrix that is plainly indefinite would be so too.
-        Some(a) if given.is_auto() && options.method == Method::Minres && !a.suits_cg => {
-            vec![plain(Method::Minres, Source::Config(PreconditionerConfig::named("none")))]
+/// ILUT with moderate fill, or on ranks with nothing dropped.
+fn threshold_ilu<T: Scalar>(a: &CheckedMatrix<T>, effort: Effort) -> Strategy<T> {
+    let ilut =
+        IluOptions::ilut().precision(Precision::Full).most_work(WORK + WORK_PER_ENTRY * a.nnz());
+    let (method, options) = match effort {
+        Effort::Threshold => {
+            let options = ilut.fill(20 + 4 * a.nnz().div_ceil(a.size().max(1))).drop_tol(1e-4);
+            (if a.suits_cg { Method::Auto } else { Method::Gmres }, options)
         }
-        Some(a) if given.is_auto() => {
-            let mut all = ever_stronger(a, options.method).to_vec();
-            if let Some(Multigrid { options, is_first }) = multigrid {
-                let preconditioner = Source::Config(options.into());
-                let strategy =
-                    Strategy { method: Method::Auto, preconditioner, effort: Effort::Multigrid };
-                all.insert(if *is_first { 0 } else { 1 }, strategy);
-            }
-            all
+        _ => {
+            let options = ilut.fill(a.size()).drop_tol(0.0).ordering(Ordering::MinimumDegree);
+            (Method::Gmres, options.enhanced(true).compensation(0.0).symmetric(false))
         }
-        Some(_) if !given.is_custom() && options.method == Method::Auto => {
-            vec![plain(Method::Auto, given.clone()), plain(Method::Gmres, given.clone())]
-        }
-        // Nothing is known of a caller's own code, and only GMRES needs nothing.
-        _ => vec![plain(Method::Gmres, given.clone())],
     };
-    if options.method != Method::Auto {
-        all.iter_mut().for_each(|strategy| strategy.method = options.method);
-    }
-    all
-}
-
-fn ever_stronger<T: Scalar>(a: &CheckedMatrix<T>, named: Method) -> [Strategy<T>; 4] {
-    let ilut = |fill: usize, drop_tol| {
-        IluOptions::ilut()
-            .fill(fill)
-            .drop_tol(drop_tol)
-            .precision(Precision::Full)
-            .most_work(WORK + WORK_PER_ENTRY * a.nnz())
-    };
-    let mean_row = a.nnz().div_ceil(a.size().max(1));
-    let for_threshold = if a.suits_cg { Method::Auto } else { Method::Gmres };
-    // These come ever closer to a direct solve. Unless CG or MINRES is asked for, they may pivot.
-    let nearly_complete = |drop_tol| {
-        ilut(a.size(), drop_tol)
-            .ordering(Ordering::MinimumDegree)
-            .symmetric((!named.needs_symmetry()).then_some(false))
-            .enhanced(true)
-            .compensation(0.0)
-    };
-    [
-        (Method::Auto, IluOptions::new(), Effort::Plain),
-        (for_threshold, ilut(20 + 4 * mean_row, 1e-4), Effort::Threshold),
-        (Method::Gmres, nearly_complete(1e-7), Effort::NearlyComplete),
-        (Method::Gmres, nearly_complete(0.0), Effort::NearlyComplete),
-    ]
-    .map(|(method, ilu, effort)| Strategy {
-        method,
-        preconditioner: Source::Config(ilu.into()),
-        effort,
-    })
-}
-
-/// Never `Auto`.
-pub(super) fn method_for(method: Method, is_definite: bool) -> Method {
-    match method {
-        Method::Auto if is_definite => Method::Cg,
-        Method::Auto => Method::BiCgStab,
-        named => named,
-    }
-}
-
-/// The steps in which a strategy must gain a digit, or count as stagnant. A grid in two dimensions
-/// may need √n. A GPU waits longer, because its steps are so much cheaper than an ILUT.
-pub(super) fn stagnation_window(rows: usize, device: Device) -> usize {
-    150 + rows.isqrt() * if device == Device::CPU { 1 } else { 3 }
-}
-
-/// The window is this many times as long where giving up leads to nothing stronger.
-pub(super) const LAST_WINDOW_FACTOR: usize = 10;
-
-impl Effort {
-    /// Whether the next strategy could succeed, if this one's first set-up has failed like this.
-    pub fn yields_after(self, error: &Error) -> bool {
-        match error {
-            Error::ZeroPivot { .. } => true,
-            Error::TooMuchFill { .. } | Error::OutOfMemory { .. } => self == Self::Multigrid,
-            _ => false,
-        }
-    }
-
-    /// A strategy's own window. A cycle costs about as much as three steps with ILU(0).
-    pub fn window(self, usual: usize) -> usize {
-        if self == Self::Multigrid { usual / 3 } else { usual }
-    }
-
-    /// The share of the tolerance that a strategy aims at. Only ill-conditioned systems reach the
-    /// nearly complete factors, with which three more digits cost a step or two.
-    pub fn overshoot(self) -> f64 {
-        if self == Self::NearlyComplete { 1e-3 } else { 1.0 }
-    }
+    let why = "the earlier choices have stalled, and a direct solve is out of reach";
+    Strategy { method, preconditioner: Source::Config(options.into()), effort, why }
 }

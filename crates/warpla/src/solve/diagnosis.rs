@@ -6,10 +6,10 @@
 use std::fmt;
 
 use super::SolveOptions;
-use super::auto::{Effort, Strategy};
 use super::options::Source;
 use super::problem::Problem;
 use super::setup::Setup;
+use super::strategy::Strategy;
 use crate::group::Group;
 use crate::krylov::{Accuracy, RowScales, Search, Tolerance, null_vector};
 use crate::primitives::{Sum, vector};
@@ -159,11 +159,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         config: PreconditionerConfig,
         iterate: Option<&Array<T>>,
     ) -> Result<()> {
-        let strategy = Strategy {
-            method,
-            preconditioner: Source::Config(config.clone()),
-            effort: Effort::Plain,
-        };
+        let strategy = Strategy::named(method, Source::Config(config.clone()));
         self.searched_with = Some(config);
         self.finding =
             Some(match problem.group().together(|| self.examine(problem, &strategy, iterate)) {
@@ -198,7 +194,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         scales.divide(scaled_b.view_mut())?;
         let scaled_b_norm = group.norm(scaled_b.view())?;
         let start = match iterate {
-            Some(x) => peak_of(x, group)?,
+            Some(x) => peak_of(x, &scales, group)?,
             None => {
                 let mut evened = evened_out(&scaled_b)?;
                 scales.divide(evened.view_mut()).map(|()| evened)?
@@ -208,7 +204,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         let adjoint = adjoint(a)?;
         let mut setup = Setup::new(adjoint.as_ref().unwrap_or(problem), strategy, &self.options)?;
         let numbering = setup.numbering.clone();
-        let start = numbering.inward(start.view())?;
+        let start = numbering.inward(&start)?;
         let y = match null_vector(&mut setup.stepper, start, self.window)? {
             Search::Found(y) => numbering.outward(y)?,
             Search::Regular => return Ok(Finding::Solvable),
@@ -277,15 +273,18 @@ fn evened_out<T: Scalar>(b: &Array<T>) -> Result<Array<T>> {
 }
 
 /// Keeps the elements that are at least a quarter of the largest, which leaves out the bodies that
-/// have not grown.
-fn peak_of<T: Scalar>(x: &Array<T>, group: &Group) -> Result<Array<T>> {
-    let elements = x.to_vec()?;
-    let own = elements.iter().map(|element| element.magnitude()).fold(0.0, f64::max);
-    let largest = group.largest(own)?;
+/// have not grown. It also keeps those that are so after weighting by their rows' scales, because a
+/// stiff body's level can swamp the residual without being the highest.
+fn peak_of<T: Scalar>(x: &Array<T>, scales: &RowScales, group: &Group) -> Result<Array<T>> {
+    let (elements, scales) = (x.to_vec()?, scales.view().to_vec()?);
+    let size = |row: usize| elements[row].magnitude();
+    let largest = group.largest(cpu::largest(elements.len(), size).max(0.0))?;
+    let weighted = |row: usize| size(row) * scales[row];
+    let heaviest = group.largest(cpu::largest(elements.len(), weighted).max(0.0))?;
     let unit = vector::power_of_two_near(largest);
-    let peak = cpu::tabulate(elements.len(), |row| match elements[row] {
-        element if 4.0 * element.magnitude() < largest => T::zero(),
-        element => element.widen().scaled(1.0 / unit).cast(),
+    let peak = cpu::tabulate(elements.len(), |row| {
+        let is_kept = 4.0 * size(row) >= largest || 4.0 * weighted(row) >= heaviest;
+        if is_kept { elements[row].widen().scaled(1.0 / unit).cast() } else { T::zero() }
     })?;
     View::from(&peak).to_device(x.device())
 }

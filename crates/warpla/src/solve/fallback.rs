@@ -2,15 +2,16 @@
 
 use std::time::Instant;
 
-use super::auto::Effort;
 use super::diagnosis::{Cause, Diagnosis};
+use super::referee::Progress;
 use super::report::Attempt;
-use super::setup::Setup;
-use super::{Controls, Solver, auto};
+use super::setup::{Installed, Setup};
+use super::strategy::{self, Effort, Strategy};
+use super::{Controls, Solver};
 use crate::krylov::{
     Accuracy, Ending, Goal, Limits, Tolerance, Watchers, iterate, most_idle_steps,
 };
-use crate::{Array, Device, Error, Reason, Result, Scalar, View, cpu};
+use crate::{Array, Device, Error, Method, Reason, Result, Scalar, cpu};
 
 /// A right-hand side with its starting guess, both on the solver's device.
 pub(super) struct RightSide<T> {
@@ -33,7 +34,7 @@ pub(super) struct Outcome<T> {
 
 /// One right-hand side as it passes from strategy to strategy.
 struct Task<'a, T: Scalar> {
-    b: View<'a, T>,
+    b: &'a Array<T>,
     tolerance: Tolerance,
     start: Option<Array<T>>,
     history: Vec<f64>,
@@ -68,16 +69,18 @@ impl<T: Scalar> Task<'_, T> {
 }
 
 impl<T: Scalar> Solver<T> {
-    /// The right-hand sides that a strategy fails on move to the next one together.
+    /// The right-hand sides that a strategy fails on move to the next one together. `waiting` more
+    /// are to be solved after these.
     pub(super) fn run_strategies(
         &mut self,
         sides: Vec<RightSide<T>>,
+        waiting: usize,
         controls: &mut Controls<T>,
     ) -> Result<Vec<Outcome<T>>> {
         let mut tasks = cpu::collect(sides.iter().map(|side| self.new_task(side, controls)))?;
         let mut pending: Vec<_> = tasks.iter_mut().collect();
         while !pending.is_empty() {
-            let endings = self.run_current(&mut pending, controls)?;
+            let endings = self.run_current(&mut pending, waiting, controls)?;
             let mut failed = Vec::new();
             for (task, ending) in pending.into_iter().zip(endings) {
                 let wants_next = self.wants_next(&ending, task, controls)?;
@@ -85,7 +88,7 @@ impl<T: Scalar> Solver<T> {
                 failed.extend(wants_next.then_some(task));
             }
             pending = failed;
-            if !pending.is_empty() && !self.fall_back()? {
+            if !pending.is_empty() && !self.fall_back(pending.len() + waiting)? {
                 // With nothing left to move to, a strategy that was only slow gets a longer window.
                 pending.iter_mut().for_each(|task| task.is_out_of_budget = true);
                 pending.retain(|task| task.was_slow);
@@ -99,7 +102,7 @@ impl<T: Scalar> Solver<T> {
         let tolerance = controls.tolerance_for(self.problem.group().norm(b)?)?;
         let budget = self.options.memory_budget;
         Ok(Task {
-            b,
+            b: &side.b,
             tolerance,
             start: side.x0.as_ref().map(Array::share),
             history: Vec::new(),
@@ -114,7 +117,7 @@ impl<T: Scalar> Solver<T> {
     fn stagnation_window(&self) -> usize {
         // Ranks must give up together, whatever their devices.
         let device = if self.problem.group().is_alone() { self.device() } else { Device::CPU };
-        auto::stagnation_window(self.problem.all_rows(), device)
+        strategy::stagnation_window(self.problem.all_rows(), device)
     }
 
     fn is_automatic(&self) -> bool {
@@ -129,19 +132,22 @@ impl<T: Scalar> Solver<T> {
         self.current + 1 == self.strategies.len()
     }
 
-    fn has_complete_factors(&self) -> bool {
-        let drops_nothing = self.setup.summary.ilu().is_some_and(|ilu| ilu.drop_tol == Some(0.0));
-        self.is_automatic() && drops_nothing && self.problem.group().is_alone()
+    /// The place of the direct solver among the strategies that are still to come.
+    fn direct_ahead(&self) -> Option<usize> {
+        (self.current + 1..self.strategies.len())
+            .find(|&it| self.strategies[it].effort == Effort::Direct)
     }
 
     /// The steps in which the current strategy must gain a digit, and whether it then gives up.
     fn window(&self, is_out_of_budget: bool) -> (Option<usize>, bool) {
+        if self.setup.method == Method::Direct {
+            return (Some(strategy::DIRECT_WINDOW), true);
+        }
         // Only a stronger preconditioner is worth leaving a slow method for. With complete factors,
         // a method that is slow will never arrive.
-        let can_move_on = self.is_automatic() && !self.is_last();
-        let is_hasty = can_move_on || self.has_complete_factors();
+        let is_hasty = self.is_automatic() && (!self.is_last() || self.effort() == Effort::Direct);
         let ends_at_window = is_hasty || is_out_of_budget;
-        let factor = if is_hasty { 1 } else { auto::LAST_WINDOW_FACTOR };
+        let factor = if is_hasty { 1 } else { strategy::LAST_WINDOW_FACTOR };
         let window = factor * self.effort().window(self.stagnation_window());
         let counts =
             ends_at_window || window < most_idle_steps(self.setup.stepper.given().all_rows());
@@ -153,12 +159,19 @@ impl<T: Scalar> Solver<T> {
     fn run_current(
         &mut self,
         tasks: &mut [&mut Task<T>],
+        waiting: usize,
         controls: &mut Controls<T>,
     ) -> Result<Vec<Ending<T>>> {
         let (window, ends_at_window) = self.window(tasks[0].is_out_of_budget);
         let overshoot = self.effort().overshoot();
         let steps_before: Vec<_> = tasks.iter().map(|task| task.steps()).collect();
-        let Self { problem, setup, options, .. } = self;
+        // A caller who names a method wants its iteration, for as long as that makes progress.
+        let may_go_direct = self.options.method == Method::Auto && self.direct_ahead().is_some();
+        let Strategy { effort, why, .. } = self.strategies[self.current];
+        let right_sides = tasks.len() + waiting;
+        let Self { problem, setup, options, referee, .. } = self;
+        let method = setup.method;
+        let mut finished = 0;
         let (stepper, numbering) = setup.stepper_for(problem, options.restart, tasks.len())?;
         let mut endings = Vec::new();
         for together in tasks.chunks_mut(stepper.width()) {
@@ -168,7 +181,7 @@ impl<T: Scalar> Solver<T> {
             for (task, b) in together.iter_mut().zip(&all_b) {
                 goals.push(Goal {
                     b: b.view(),
-                    x0: task.start.as_ref().map(|x0| numbering.inward(x0.view())).transpose()?,
+                    x0: task.start.as_ref().map(|x0| numbering.inward(x0)).transpose()?,
                     limits: Limits {
                         tolerance: task.tolerance,
                         most_iterations: controls.most_iterations(problem.all_rows(), task.steps()),
@@ -183,7 +196,22 @@ impl<T: Scalar> Solver<T> {
             }
             let observer = controls.observer.as_mut();
             let mut observer = observer.map(|observer| |x| observer(numbering.outward(x)?.view()));
+            let count = goals.len();
+            let mut is_too_slow = |steps: f64, steps_left: f64| {
+                let Some(a) = problem.matrix().filter(|_| may_go_direct) else { return Ok(false) };
+                // Each of the right-hand sides that wait will need as many steps as these.
+                let later = (right_sides - finished - count) as f64;
+                let progress = Progress {
+                    steps: steps * (finished + count) as f64,
+                    steps_left: steps_left * count as f64 + (steps + steps_left) * later,
+                    weight: effort.weight(),
+                    method,
+                    right_sides,
+                };
+                referee.ends(a, progress)
+            };
             let watchers = Watchers {
+                is_too_slow: &mut is_too_slow,
                 callback: &mut controls.callback,
                 observer: observer.as_mut().map(|observer| observer as _),
                 is_solvable: &mut |column, inflated| match inflated {
@@ -195,11 +223,13 @@ impl<T: Scalar> Solver<T> {
             for ending in iterate(stepper, goals, watchers)? {
                 endings.push(Ending { x: numbering.outward(ending.x)?, ..ending });
             }
+            finished += count;
         }
         for ((task, ending), before) in tasks.iter_mut().zip(&endings).zip(steps_before) {
             task.was_slow = ending.exceeded_window;
             task.path.push(Attempt {
-                method: setup.method,
+                method,
+                why,
                 preconditioner: setup.summary.name(),
                 ilu: setup.summary.ilu(),
                 iterations: task.steps() - before,
@@ -214,7 +244,7 @@ impl<T: Scalar> Solver<T> {
     /// Whether a task should go on to a stronger strategy after this ending. If so, this sets
     /// where it starts.
     fn wants_next(
-        &self,
+        &mut self,
         ending: &Ending<T>,
         task: &mut Task<T>,
         controls: &Controls<T>,
@@ -223,37 +253,60 @@ impl<T: Scalar> Solver<T> {
         if most_iterations <= task.steps() || !can_be_improved(ending, &task.tolerance) {
             return Ok(false);
         }
+        // Cheap factors tell whether there is a solution sooner than a search would, unless the
+        // matrix is known to be singular already.
+        let goes_direct = self.next_is_direct(1)?;
+        let is_singular = matches!(&self.setup.preconditioner, Installed::Built(built) if built.has_found_null_vector());
         // A second search takes a second set-up. That is worth it before the costly strategies, and to
         // explain the end.
         let looks_again = self.is_automatic()
             && self.current > 0
             && (self.effort() == Effort::Threshold || self.is_last());
-        if task.diagnosis.is_solvable(&self.problem)? == Some(false)
-            || looks_again
-                && task.diagnosis.finds_none_with(&self.problem, &self.strategies[self.current])?
-            || self.is_last()
+        if (is_singular || !goes_direct)
+            && (task.diagnosis.is_solvable(&self.problem)? == Some(false)
+                || looks_again
+                    && task
+                        .diagnosis
+                        .finds_none_with(&self.problem, &self.strategies[self.current])?
+                || self.is_last())
         {
             return Ok(false);
         }
         // Start from this iterate, unless it stalled at the rounding floor: that floor is
         // ε ‖A‖ ‖x‖, so a huge x would stall the next strategy too. Multigrid that fails may have
         // let x grow along a null vector, with the same effect.
-        if !ending.limited_by_rounding && self.effort() != Effort::Multigrid {
+        let is_poor = matches!(self.effort(), Effort::Multigrid | Effort::Direct);
+        if !ending.limited_by_rounding && !is_poor && !goes_direct {
             task.start = Some(ending.x.share());
         }
         Ok(true)
     }
 
+    /// Whether to skip to the direct solver, with so many right-hand sides left.
+    fn next_is_direct(&mut self, right_sides: usize) -> Result<bool> {
+        let has_multigrid =
+            self.strategies[self.current + 1..].iter().any(|it| it.effort == Effort::Multigrid);
+        match self.problem.matrix().filter(|_| self.direct_ahead().is_some()) {
+            Some(a) => self.referee.prefers_direct(a, right_sides, has_multigrid),
+            None => Ok(false),
+        }
+    }
+
     /// Sets up the next strategy that does not take too much, if there is one.
-    fn fall_back(&mut self) -> Result<bool> {
+    fn fall_back(&mut self, right_sides: usize) -> Result<bool> {
         self.setup.forget_wide();
+        if self.next_is_direct(right_sides)? {
+            let direct = self.direct_ahead().expect("it is next");
+            self.strategies[self.current + 1..=direct].rotate_right(1);
+        }
+        self.referee.begin_strategy();
         for (number, strategy) in self.strategies.iter().enumerate().skip(self.current + 1) {
             let mut strategy = strategy.clone();
             if !self.is_automatic() {
                 strategy.preconditioner = self.setup.preconditioner.source();
             }
             let started = Instant::now();
-            let result = Setup::new(&self.problem, &strategy, &self.options);
+            let result = Setup::planned(&self.problem, &strategy, &self.options, &mut self.referee);
             self.setup_seconds += started.elapsed().as_secs_f64();
             match result {
                 Ok(setup) => {
@@ -261,10 +314,6 @@ impl<T: Scalar> Solver<T> {
                     self.setup = setup;
                     self.current = number;
                     return Ok(true);
-                }
-                // Dropping less would take still more.
-                Err(Error::TooMuchFill { .. }) if strategy.effort == Effort::NearlyComplete => {
-                    break;
                 }
                 Err(
                     Error::TooMuchFill { .. } | Error::OutOfMemory { .. } | Error::ZeroPivot { .. },

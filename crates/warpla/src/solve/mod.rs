@@ -6,23 +6,27 @@ mod diagnosis;
 mod fallback;
 mod options;
 mod problem;
+mod referee;
 mod report;
 mod right_sides;
 mod rounding;
 mod setup;
+mod strategies;
+mod strategy;
 mod transposed;
 mod width;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use auto::{Effort, Multigrid, Strategy};
 pub use config::Config;
 use options::Source;
 pub use options::{Controls, Preconditioner, SolveOptions, Transpose};
 use problem::Problem;
+use referee::Referee;
 pub use report::{Attempt, Report, Solution};
 use setup::{Installed, Setup};
+use strategy::{Effort, Strategy};
 
 use crate::error::require;
 use crate::group::Group;
@@ -55,7 +59,7 @@ pub struct Solver<T: Scalar> {
     problem: Problem<T>,
     options: SolveOptions<T>,
     strategies: Vec<Strategy<T>>,
-    multigrid: Option<Multigrid>,
+    referee: Referee,
     /// The place of the one that is set up.
     current: usize,
     setup: Setup<T>,
@@ -109,25 +113,29 @@ impl<T: Scalar> Solver<T> {
         started: Instant,
     ) -> Result<Self> {
         require!(options.restart > 0, "restart must be at least 1");
-        let multigrid = match &resumed {
-            Some((earlier, _)) => earlier.multigrid.clone(),
-            None => auto::multigrid(options, &problem)?,
-        };
-        let strategies = auto::strategies(options, &problem, multigrid.as_ref());
-        let (mut current, preconditioner) = match resumed {
+        let mut referee = Referee::new(options.memory_budget);
+        // The strategies are chosen once, and hold for new values too.
+        let (strategies, mut current, mut setup) = match resumed {
             Some((earlier, preconditioner)) => {
-                (earlier.current.min(strategies.len() - 1), preconditioner)
+                let strategy = Strategy { preconditioner, ..earlier.strategies[earlier.current] };
+                (
+                    earlier.strategies.clone(),
+                    earlier.current,
+                    Setup::new(&problem, &strategy, options),
+                )
             }
-            None => (0, strategies[0].preconditioner.clone()),
+            None => {
+                let strategies = Strategy::list(options, &problem, &mut referee)?;
+                let setup = Setup::planned(&problem, &strategies[0], options, &mut referee);
+                (strategies, 0, setup)
+            }
         };
-        let mut setup =
-            Setup::new(&problem, &Strategy { preconditioner, ..strategies[current] }, options);
         while setup.as_ref().is_err_and(|error| strategies[current].effort.yields_after(error))
             && options.preconditioner.0.is_auto()
             && current + 1 < strategies.len()
         {
             current += 1;
-            setup = Setup::new(&problem, &strategies[current], options);
+            setup = Setup::planned(&problem, &strategies[current], options, &mut referee);
         }
         let setup = setup?;
         problem.device().synchronize()?;
@@ -135,7 +143,7 @@ impl<T: Scalar> Solver<T> {
             problem,
             options: options.clone(),
             strategies,
-            multigrid,
+            referee,
             current,
             reducible: setup.preconditioner.reduced_from(),
             setup,
@@ -217,6 +225,7 @@ impl<T: Scalar> Solver<T> {
         let group = self.problem.group();
         let is_gmres = self.setup.method == Method::Gmres;
         Summary::new(self.setup.method.name())
+            .with("why", self.strategies[self.current].why)
             .with("restart", is_gmres.then_some(self.options.restart))
             .with("rows", self.problem.all_rows())
             .with("nnz", self.problem.matrix().map(|a| a.nnz()))

@@ -10,8 +10,8 @@ use crate::krylov::{Callback, Tolerance};
 use crate::named::named;
 use crate::precond::{Built, Custom, Schwarz};
 use crate::{
-    Amg, AmgOptions, Element, Error, Ilu, IluOptions, Jacobi, Method, Operator,
-    PreconditionerConfig, Result, Scalar, View,
+    Amg, AmgOptions, Cpr, Direct, Element, Error, FieldSplit, Ilu, IluOptions, Jacobi, Method,
+    Operator, PreconditionerConfig, Result, Scalar, View,
 };
 
 pub(super) const DEFAULT_RESTART: usize = 30;
@@ -52,8 +52,8 @@ impl<T: Scalar> Source<T> {
 }
 
 impl<T: Scalar> Preconditioner<T> {
-    /// Multigrid for a large elliptic problem and otherwise ILU(0), and then ever stronger ILUTs if
-    /// that stalls. None for an [`Operator`].
+    /// Whichever is predicted to be the quickest, and stronger ones if that is slow, up to the direct
+    /// solver. None for an [`Operator`].
     pub fn auto() -> Self {
         PreconditionerConfig::named("auto").into()
     }
@@ -106,11 +106,16 @@ impl<T: Scalar> From<Ilu<T>> for Preconditioner<T> {
     }
 }
 
-impl<T: Scalar> From<Amg<T>> for Preconditioner<T> {
-    fn from(amg: Amg<T>) -> Self {
-        Self::of_built(amg.built)
-    }
+macro_rules! from_standalone {
+    ($($name:ident),+) => {$(
+        impl<T: Scalar> From<$name<T>> for Preconditioner<T> {
+            fn from(preconditioner: $name<T>) -> Self {
+                Self::of_built(preconditioner.built)
+            }
+        }
+    )+};
 }
+from_standalone!(Amg, Cpr, Direct, FieldSplit);
 
 impl<T: Scalar> From<Schwarz<T>> for Preconditioner<T> {
     fn from(schwarz: Schwarz<T>) -> Self {

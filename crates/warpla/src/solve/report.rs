@@ -97,6 +97,8 @@ pub struct Attempt {
     pub preconditioner: &'static str,
     /// The factorisation's choices and repairs, if there is one.
     pub ilu: Option<IluSummary>,
+    /// The reason for trying it.
+    pub why: &'static str,
     /// Its own steps.
     pub iterations: usize,
     /// The true relative residual that it reached.
@@ -111,10 +113,11 @@ impl std::fmt::Display for Attempt {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { method, iterations, residual, reason, .. } = self;
         let preconditioner = self.ilu.map_or(self.preconditioner.into(), |ilu| ilu.to_string());
-        write!(
-            formatter,
-            "{method} with {preconditioner}: {reason} at {residual:.1e} after {iterations} iterations"
-        )
+        let choice = match method {
+            Method::Direct => method.to_string(),
+            _ => format!("{method} with {preconditioner}"),
+        };
+        write!(formatter, "{choice}: {reason} at {residual:.1e} after {iterations} iterations")
     }
 }
 
@@ -213,8 +216,12 @@ impl Report {
 
     /// What to try, when the system itself is not known to be at fault.
     fn remedy(&self) -> &'static str {
-        let is_direct = self.ilu.is_some_and(|ilu| ilu.drop_tol == Some(0.0));
+        let is_direct = self.path.iter().any(|attempt| attempt.preconditioner == "direct");
+        let null_pivots = self.summary.to_json()["preconditioner"]["null_pivots"].as_u64();
         match self.reason {
+            _ if null_pivots.is_some_and(|count| count > 0) => {
+                "A is singular to working precision, and b seems inconsistent with it"
+            }
             Reason::MaxIterations => "raise maxiter, or change the preconditioner",
             _ if self.limited_by_rounding && self.residual >= 1.0 => {
                 "no step has gained anything, so x may be beyond the range of its type: change \
@@ -225,7 +232,7 @@ impl Report {
             }
             _ if self.is_out_of_budget => {
                 "a stronger preconditioner would take too much memory or time, so auto has built \
-                 none: name an ilut with more fill, and raise memory_budget if need be"
+                 none: raise memory_budget for the direct solver, or name an ilut with more fill"
             }
             _ if is_direct => "even complete factors fail, so A is singular or nearly so",
             Reason::Stagnation if self.method == Method::Gmres => {

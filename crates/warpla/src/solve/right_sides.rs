@@ -85,11 +85,10 @@ impl<T: Scalar> Solver<T> {
         let group_size = even_share(sides.len(), MOST_VECTORS);
         let mut vectors = cpu::with_capacity(sides.len())?;
         let mut reports = cpu::with_capacity(sides.len())?;
-        let mut sides = sides.into_iter().peekable();
-        while sides.peek().is_some() {
-            for outcome in
-                self.run_strategies(sides.by_ref().take(group_size).collect(), controls)?
-            {
+        let mut sides = sides.into_iter();
+        while sides.len() > 0 {
+            let group = sides.by_ref().take(group_size).collect();
+            for outcome in self.run_strategies(group, sides.len(), controls)? {
                 let (x, report) = self.report_of(outcome, controls)?;
                 vectors.push(x);
                 reports.push(report);

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::SolveOptions;
-use super::auto::{Strategy, method_for};
 use super::options::Source;
 use super::problem::Problem;
+use super::referee::Referee;
+use super::strategy::{Effort, Strategy, method_for};
 use super::width::{gains, width};
 use crate::error::require;
 use crate::krylov::{Stepper, System};
@@ -75,6 +76,23 @@ impl<T: Scalar> Setup<T> {
         setup
     }
 
+    /// The same. The direct solver takes the order that the referee has found, if it has one.
+    pub fn planned(
+        problem: &Problem<T>,
+        strategy: &Strategy<T>,
+        options: &SolveOptions<T>,
+        referee: &mut Referee,
+    ) -> Result<Self> {
+        let a = problem.matrix().filter(|_| strategy.effort == Effort::Direct);
+        match a.and_then(|a| referee.factors(a, context(a, strategy.method, options))) {
+            Some(built) => {
+                let preconditioner = Source::Built(built?);
+                Self::new(problem, &Strategy { preconditioner, ..*strategy }, options)
+            }
+            None => Self::new(problem, strategy, options),
+        }
+    }
+
     fn of_strategy(
         problem: &Problem<T>,
         strategy: &Strategy<T>,
@@ -129,6 +147,7 @@ impl<T: Scalar> Setup<T> {
         // approximate inverse magnifies. MINRES comes to rest there.
         let is_singular = group.any(built.has_found_null_vector())?;
         let method = match method_for(method, is_definite) {
+            _ if method == Method::Auto && built.is_exact() && group.is_alone() => Method::Direct,
             Method::Cg if method == Method::Auto && is_singular => Method::Minres,
             chosen => chosen,
         };
@@ -261,12 +280,10 @@ impl<T: Scalar> FusedOperator<T> for Elsewhere<T> {
 pub(super) struct Numbering(Option<Arc<Permutation>>);
 
 impl Numbering {
-    /// A copy of a caller's vector, to iterate with.
-    pub fn inward<T: Scalar>(&self, given: View<T>) -> Result<Array<T>> {
-        match &self.0 {
-            Some(order) => vector::gather(given, order.old_of_new.view()),
-            None => given.to_device(given.device()),
-        }
+    /// A vector in the caller's numbering, to iterate with. It may be shared, and must not be written.
+    pub fn inward<T: Scalar>(&self, given: &Array<T>) -> Result<Array<T>> {
+        let Some(order) = &self.0 else { return Ok(given.share()) };
+        vector::gather(given.view(), order.old_of_new.view())
     }
 
     pub fn outward<T: Scalar>(&self, x: Array<T>) -> Result<Array<T>> {

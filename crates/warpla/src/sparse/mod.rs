@@ -6,6 +6,7 @@ mod checked;
 mod compensated;
 pub(crate) mod csr;
 pub(crate) mod distributed;
+mod fields;
 mod indices;
 pub(crate) mod interleaved;
 mod modes;
@@ -29,6 +30,7 @@ use assemble::{Assembled, EntryOrder, Major};
 pub(crate) use checked::CheckedMatrix;
 use csr::Csr;
 use distributed::{Border, Outside};
+pub(crate) use fields::Fields;
 pub(crate) use modes::Modes;
 pub(crate) use pattern::Pattern;
 pub(crate) use permute::Permutation;
@@ -69,9 +71,10 @@ pub struct SparseMatrix<T> {
     pub(crate) border: Arc<Border<T>>,
     /// The entries of all ranks.
     nnz: usize,
-    /// The unknowns of a node and the near-null space, as far as the caller has given them.
+    /// The unknowns of a node, the near-null space and the fields, as far as the caller has given them.
     block_size: Option<usize>,
     modes: Option<Arc<Modes>>,
+    fields: Option<Arc<Fields>>,
     is_prepared: bool,
     /// Whether the caller named ranks, even if there is only one.
     pub(crate) was_given_ranks: bool,
@@ -162,6 +165,7 @@ impl<T: Scalar> SparseMatrix<T> {
             storage: Storage::Plain(Arc::new(plain)),
             block_size: None,
             modes: None,
+            fields: None,
             is_prepared: false,
             was_given_ranks: false,
             order: order.map(Arc::new),

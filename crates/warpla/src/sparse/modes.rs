@@ -102,11 +102,16 @@ impl<T: Scalar> SparseMatrix<T> {
         self.modes.as_deref()
     }
 
-    /// The same matrix, with whatever it lacks of the block size and modes of one that it replaces.
-    pub(crate) fn inheriting(self, old: &Self) -> Self {
-        if self.modes.is_some() || self.local_rows() != old.local_rows() {
-            return self;
+    /// The same matrix, with whatever it lacks of the block size, modes and fields of one that it
+    /// replaces.
+    pub(crate) fn inheriting(mut self, old: &Self) -> Self {
+        if self.local_rows() == old.local_rows() {
+            self.fields = self.fields.or_else(|| old.fields.clone());
+            if self.modes.is_none() {
+                self.block_size = old.block_size.or(self.block_size);
+                self.modes = old.modes.clone();
+            }
         }
-        Self { block_size: old.block_size.or(self.block_size), modes: old.modes.clone(), ..self }
+        self
     }
 }

@@ -122,6 +122,47 @@ impl Pattern {
         Self::of_pairs(self.rows(), vector::joined(rows, columns)?, vector::joined(columns, rows)?)
     }
 
+    /// On the CPU: lists the elements of (row, element) pairs by rows, in the order of the pairs.
+    /// `pairs` is called twice. The result is a pattern only if each row's elements ascend.
+    pub fn grouping<I: Iterator<Item = (u32, u32)>>(
+        rows: usize,
+        pairs: impl Fn() -> I,
+    ) -> Result<Self> {
+        let mut offsets = cpu::zeros::<u64>(rows + 2)?;
+        pairs().for_each(|(row, _)| offsets[row as usize + 2] += 1);
+        (2..rows + 2).for_each(|row| offsets[row] += offsets[row - 1]);
+        let mut columns = cpu::zeros(offsets[rows + 1] as usize)?;
+        pairs().for_each(|(row, element)| {
+            let next = &mut offsets[row as usize + 1];
+            columns[*next as usize] = element;
+            *next += 1;
+        });
+        offsets.pop();
+        Ok(Self { offsets: offsets.into(), columns: columns.into() })
+    }
+
+    /// On the CPU: the pattern of B + Bᵀ, where B is this one with its rows at these places.
+    pub fn undirected(&self, places: Option<&[u32]>) -> Result<Self> {
+        let pattern = self.host();
+        let place = |row: usize| places.map_or(row as u32, |places| places[row]);
+        let both = Self::grouping(self.rows(), || {
+            (0..self.rows()).flat_map(|row| {
+                let own = place(row);
+                pattern.row(row).iter().flat_map(move |&column| [(own, column), (column, own)])
+            })
+        })?;
+        Self::of_pieces(cpu::try_map(cpu::ranges(0..self.rows(), ROWS_PER_TASK), |rows| {
+            let (mut piece, mut columns) = (Piece::default(), Vec::new());
+            for row in rows {
+                cpu::extend(&mut columns, both.host().row(row).iter().copied())?;
+                columns.sort_unstable();
+                columns.dedup();
+                piece.push_row(columns.drain(..))?;
+            }
+            Ok(piece)
+        })?)
+    }
+
     /// Gives rows and columns new numbers below `size`. Those that get the same one merge.
     pub fn relabelled(&self, [of_rows, of_columns]: [&Array<u32>; 2], size: usize) -> Result<Self> {
         let rows = vector::gather(of_rows.view(), self.row_of_each_entry()?.view())?;

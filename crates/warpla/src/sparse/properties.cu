@@ -8,9 +8,11 @@ enum Flaw : u32 {
   NOT_FINITE = 16,
   OUTWEIGHED_DIAGONAL = 32,
   TINY_DIAGONAL = 64,
+  LONG_ROW = 128,
 };
 
 constexpr double OUTWEIGHING = 10, TINY = 1e-8;
+constexpr u32 LONG = 1000;
 
 // Compares each entry of a square matrix with its mirror image, found by binary search.
 template <typename T>
@@ -20,6 +22,7 @@ __global__ void find_flaws(Rows<T> a, double tolerance, u32* all_flaws) {
   const u64 own = a.find(row, row);
   const T diagonal = own == ABSENT ? T{} : a.values[own];
   u32 flaws = own == ABSENT ? MISSING_DIAGONAL : re(diagonal) <= 0 ? NON_POSITIVE_DIAGONAL : 0u;
+  if (a.end(row) - a.begin(row) > LONG) flaws |= LONG_ROW;
   for (u64 entry = a.begin(row) + team_member(); entry < a.end(row); entry += TEAM) {
     const u32 column = a.columns[entry];
     const u64 place = a.find(column, row);

@@ -21,6 +21,11 @@ const NON_POSITIVE_DIAGONAL: u32 = 8;
 const NOT_FINITE: u32 = 16;
 const OUTWEIGHED_DIAGONAL: u32 = 32;
 const TINY_DIAGONAL: u32 = 64;
+const LONG_ROW: u32 = 128;
+
+/// A row is *dense* with more than so many entries, if the mean row has under a tenth of that. This
+/// mirrors `properties.cu`.
+const LONG: usize = 1000;
 
 /// The diagonal is *outweighed* where |aᵢⱼ aⱼᵢ| > `OUTWEIGHING`² |aᵢᵢ aⱼⱼ|, which no scaling
 /// changes. It is *tiny* where |aᵢᵢ| < `TINY` |aᵢⱼ|. Both constants mirror `properties.cu`.
@@ -43,6 +48,8 @@ pub struct Properties {
     pub positive_diagonal: bool,
     /// Some diagonal entry would make a poor pivot.
     pub(crate) weak_diagonal: bool,
+    /// Some row is far longer than the others.
+    pub(crate) dense_row: bool,
 }
 
 impl Properties {
@@ -72,6 +79,7 @@ impl Properties {
             // In a definite matrix, a tiny diagonal entry is only a matter of scaling.
             weak_diagonal: flaws & OUTWEIGHED_DIAGONAL != 0
                 || flaws & TINY_DIAGONAL != 0 && flaws & NOT_HERMITIAN != 0,
+            dense_row: flaws & LONG_ROW != 0 && 10 * a.nnz() < LONG * a.rows(),
         })
     }
 
@@ -115,6 +123,7 @@ fn flaws_of_row<T: Scalar>(a: HostRows<T>, row: usize) -> u32 {
     let mut flaws = at(row, row)
         .map_or(MISSING_DIAGONAL, |diagonal| flag(diagonal.re() <= 0.0, NON_POSITIVE_DIAGONAL));
     let (columns, values) = a.row(row);
+    flaws |= flag(columns.len() > LONG, LONG_ROW);
     let diagonal = size_at(row, row);
     for (&column, &value) in columns.iter().zip(values) {
         let column = column as usize;

@@ -45,6 +45,7 @@ impl<T: Scalar> SparseMatrix<T> {
             nnz: self.nnz,
             block_size: self.block_size,
             modes: self.modes.clone(),
+            fields: self.fields.clone(),
             is_prepared: self.is_prepared,
             was_given_ranks: self.was_given_ranks,
             order: self.order.clone(),

@@ -228,7 +228,8 @@ fn rounding_noise_in_the_residual_is_not_convergence() {
 fn a_tiny_positive_diagonal_does_not_make_a_matrix_definite() {
     for device in devices() {
         let a = Entries::<f64>::from_rows(&[[Some(1e-6), ONE], [ONE, Some(1e-6)]]).on(device);
-        let report = warpla::solve(&a, &vec![1., 2.]).unwrap().report;
+        let options = SolveOptions::new().preconditioner(Preconditioner::ilu(IluOptions::new()));
+        let report = Solver::new(&a, &options).unwrap().solve(&vec![1., 2.]).unwrap().report;
         assert_eq!((report.method, report.ilu.unwrap().diagonal_shift), (Method::BiCgStab, 0.0));
     }
 }

@@ -9,6 +9,7 @@ mod cases;
 mod chain_queries;
 mod chains;
 mod corpus;
+mod coupled;
 mod examples;
 mod files;
 mod formats;

@@ -71,8 +71,8 @@ impl<W: Scalar> Diagonal<W> {
             return Err(Error::ZeroPivot {
                 preconditioner: "multigrid",
                 row: first_zero as usize,
-                advice: "a saddle point needs a field split, with multigrid on its definite block \
-                         alone, or else ILU",
+                advice: "a saddle point needs a field split (the preconditioner field-split), with \
+                         multigrid on its definite block alone",
             });
         }
         let exponents = match least {

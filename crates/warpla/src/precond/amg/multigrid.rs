@@ -14,16 +14,13 @@ use crate::precond::budget::Budget;
 use crate::precond::{
     ApproximateInverse, Built, Context, Placement, PreconditionerConfig, Summary,
 };
-use crate::primitives::{Sum, vector};
+use crate::primitives::Sum;
 use crate::sparse::csr::Csr;
 use crate::sparse::{CheckedMatrix, interleaved};
-use crate::{Array, Precision, Result, Scalar, View, ViewMut, cpu};
+use crate::{Array, Precision, Result, Scalar, View, ViewMut};
 
 /// The rounding errors of the given entries, in units of their ε, that may add up in a pivot.
 const ROUNDINGS: f64 = 32.0;
-
-/// The norms of the vectors that a cycle takes as they are.
-const SAFE_LENGTHS: RangeInclusive<f64> = 1e-12..=1e9;
 
 /// From this operator complexity on, a cycle costs about five products with the matrix.
 const HEAVY_COMPLEXITY: f64 = 2.5;
@@ -214,21 +211,8 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
         self.cycle.hierarchy.is_singular()
     }
 
-    /// A vector far from unit length would leave the range of single precision, so it is scaled.
     fn apply_to_any(&self, each: Vec<Operands<T>>) -> Result<()> {
-        let lengths = cpu::collect(each.iter().map(|own| vector::norm(own.x)))?;
-        if lengths.iter().all(|length| SAFE_LENGTHS.contains(length)) {
-            return self.apply_each(each);
-        }
-        each.into_iter().zip(lengths).try_for_each(|(mut own, length)| {
-            let scale = vector::power_of_two_near(length);
-            let mut r = Array::unfilled(own.x.device(), own.x.len())?;
-            let mut z = Array::unfilled(own.x.device(), own.x.len())?;
-            vector::scale(own.x, 1.0 / scale, r.view_mut())?;
-            self.apply(r.view(), z.view_mut())?;
-            vector::scale(z.view(), scale, own.y.view_mut())?;
-            own.finish()
-        })
+        crate::precond::apply_at_unit_length(self, each)
     }
 
     fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {

@@ -191,8 +191,12 @@ impl<T: Scalar> ApproximateInverse<T> for Ilu<T> {
         Ok(Arc::new(renewed.map_err(|error| a.across(error))?))
     }
 
-    fn adjoint(&self, _: &CheckedMatrix<T>, _: Context) -> Result<Built<T>> {
-        self.adjoint_factors()
+    fn triangles(&self) -> Option<Result<Factors<T>>> {
+        Some(self.factors())
+    }
+
+    fn own_adjoint(&self) -> Option<Result<Built<T>>> {
+        Some(self.adjoint_factors())
     }
 
     fn renumbered(&self) -> Option<Renumbered<T>> {

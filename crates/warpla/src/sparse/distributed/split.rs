@@ -96,6 +96,7 @@ impl<T: Scalar> SparseMatrix<T> {
             nnz: group.count(given.nnz())?,
             block_size: given.block_size.filter(|_| are_alike),
             modes: given.modes.clone(),
+            fields: given.fields.clone(),
             order: given.order_on_host()?,
             was_given_ranks: true,
             group,

@@ -7,6 +7,7 @@ mod from_rows;
 mod galerkin;
 mod hermitian_halves;
 mod product;
+mod selector;
 
 pub(crate) use adjoint::adjoint_of_sum;
 pub(crate) use aggregates::{Aggregates, galerkin_off_diagonal};
@@ -14,3 +15,4 @@ pub(crate) use counting_adjoint::counting_adjoint;
 pub(crate) use from_rows::csr_of_rows;
 pub(crate) use galerkin::Galerkin;
 pub(crate) use product::{Factor, Order, ProductPlan, product};
+pub(crate) use selector::selector;

@@ -11,7 +11,7 @@ use number::Number;
 pub(super) use number::Wide;
 
 use super::part::Part;
-use crate::graph::minimum_degree;
+use crate::graph::{EliminationTree, minimum_degree};
 use crate::markov::answer::ROUNDING;
 use crate::markov::{Answer, Method};
 use crate::sparse::csr::Csr;
@@ -75,10 +75,13 @@ impl Plan {
                 bytes: 0.0,
             });
         }
-        let (order, cost) = minimum_degree(rates.pattern())?;
-        let numbers = cost.fill + 3 * cost.widest.pow(2);
-        let bytes = (numbers * size_of::<Wide>()) as f64;
-        Ok(Self { rates, order, multiplications: cost.multiplications as f64, bytes })
+        let graph = rates.pattern().undirected(None)?;
+        let order = minimum_degree(&graph)?;
+        let lengths = EliminationTree::new(graph.host(), &order, |_| 1)?.lengths;
+        let below = lengths.iter().map(|&length| f64::from(length - 1));
+        let widest = below.clone().fold(0.0, f64::max) + 1.0;
+        let bytes = (below.clone().sum::<f64>() + 3.0 * widest * widest) * size_of::<Wide>() as f64;
+        Ok(Self { rates, order, multiplications: below.map(|it| it * it).sum(), bytes })
     }
 
     pub fn run(&self, part: &Part, progress: &dyn Fn(f64)) -> Result<Weights> {

@@ -128,7 +128,12 @@ impl System<'_> {
             (self.systems.query.progress)(estimate.ln() / reduction.ln());
             estimate <= reduction
         };
-        let watchers = Watchers { callback, observer: None, is_solvable: &mut |_, _| Ok(None) };
+        let watchers = Watchers {
+            is_too_slow: &mut |_, _| Ok(false),
+            callback,
+            observer: None,
+            is_solvable: &mut |_, _| Ok(None),
+        };
         self.systems.part.group.forget_stop();
         let ending = krylov::iterate(&mut self.stepper, vec![goal], watchers)?.remove(0);
         self.systems.steps.update(|steps| steps + history.len() - 1);

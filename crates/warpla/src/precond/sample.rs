@@ -1,14 +1,17 @@
 //! What kind of matrix this is, judged from some hundreds of its rows.
 
+use crate::primitives::add_up;
 use crate::scalar::Math;
 use crate::sparse::csr::Csr;
-use crate::sparse::ops::{Order, ProductPlan, csr_of_rows, product};
-use crate::{Array, Device, Result, Scalar, cpu};
+use crate::sparse::ops::{Order, ProductPlan, csr_of_rows, product, selector};
+use crate::{Device, Result, Scalar, View, cpu};
 
 const LARGEST_BLOCK: usize = 6;
 /// The rows come in runs, each of which holds a whole block of any size.
 const RUN: usize = 2 * LARGEST_BLOCK;
 const RUNS: usize = 48;
+
+const FEW_ENTRIES: usize = 100_000;
 
 /// Blocks must be this full. Those of a scalar stencil or mesh are at most half full.
 const FULL: f64 = 0.85;
@@ -18,6 +21,13 @@ const NEARLY_ALL: f64 = 0.95;
 const MOST: f64 = 0.75;
 /// A coupling that is this share of the diagonal entry changes little.
 const NEGLIGIBLE: f64 = 0.01;
+
+/// The couplings of a dominant row add up to at most this many times its diagonal entry.
+const DOMINANT: f64 = 1.001;
+const NEARLY_DOMINANT: f64 = 1.5;
+/// What is left when a pressure's entries are summed is below the first share of what any other
+/// unknown leaves, and that is above the second share of its terms.
+const STANDS_OUT: (f64, f64) = (0.65, 0.1);
 
 /// No row of a mesh is this many times as long as the median one.
 const MOST_SKEW: usize = 8;
@@ -41,13 +51,8 @@ fn select<T: Scalar>(a: &Csr<T>, numbers: &[u32]) -> Result<Csr<T>> {
             entries.extend(columns.iter().copied().zip(values.iter().copied()));
         });
     }
-    let selector = Csr {
-        shape: (numbers.len(), a.rows()),
-        offsets: Array::from(cpu::listed(0..=numbers.len() as u64)?),
-        columns: Array::from(cpu::copied(numbers)?),
-        values: Array::from(cpu::filled(numbers.len(), T::one())?),
-    };
-    product((&selector.on(a.device())?).into(), a.into(), Order::Ascending)
+    let picks = selector::<T>(View::from(numbers).to_device(a.device())?, a.rows())?;
+    product((&picks).into(), a.into(), Order::Ascending)
 }
 
 /// The value below which this share of them lie, or `default` if there are none.
@@ -59,6 +64,8 @@ fn quantile(values: impl Iterator<Item = f64>, share: f64, default: f64) -> f64 
 
 impl<T: Scalar> Sample<T> {
     pub fn of(a: &Csr<T>) -> Result<Self> {
+        // Copying a small matrix is quicker than compiling the kernels that select from it.
+        let a = &a.on(if a.nnz() < FEW_ENTRIES { Device::CPU } else { a.device() })?;
         let run = RUN.min(a.rows());
         // Multiples of the golden ratio cover the rows evenly, and follow no grid's stride.
         let places = (0..RUNS).map(|k| (0.5 + k as f64 * 0.618_033_988_749_895).fract());
@@ -74,7 +81,8 @@ impl<T: Scalar> Sample<T> {
 
     /// The largest size of which the pattern consists of nearly full blocks, or 1.
     pub fn block_size(&self) -> usize {
-        let divides = |&size: &usize| self.rows.shape.1.is_multiple_of(size);
+        let divides =
+            |&size: &usize| self.rows.shape.1 >= RUN && self.rows.shape.1.is_multiple_of(size);
         let mut sizes = (2..=LARGEST_BLOCK).rev().filter(divides);
         sizes.find(|&size| self.fullness_of_blocks(size) >= FULL).unwrap_or(1)
     }
@@ -137,6 +145,64 @@ impl<T: Scalar> Sample<T> {
     /// Whether a typical row has couplings of the same sign as its diagonal entry.
     pub fn has_positive_couplings(&self) -> bool {
         quantile(self.pulls().map(|pulls| pulls.fold(0.0, f64::min)), 0.5, 0.0) < -NEGLIGIBLE
+    }
+
+    /// Whether most diagonal entries are negative.
+    pub fn has_negative_diagonal(&self) -> bool {
+        let rows = self.rows.spans().host();
+        let diagonals =
+            self.numbers.iter().enumerate().map(|(row, &own)| rows.at(row, own as usize).re());
+        quantile(diagonals.filter(|&diagonal| diagonal != 0.0), 0.5, 1.0) < 0.0
+    }
+
+    /// Whether many rows outweigh their diagonal entries, as with waves, strong flows and
+    /// structures. A matrix that may be definite gets some slack for the couplings of poor elements,
+    /// unless they add up to more than the diagonal with their signs too.
+    pub fn is_far_from_dominant(&self, may_be_definite: bool) -> bool {
+        let weights = self.pulls().map(|pulls| pulls.map(f64::abs).sum());
+        let limit = if may_be_definite { NEARLY_DOMINANT } else { DOMINANT };
+        quantile(weights, MOST, 0.0) > limit
+            || quantile(self.pulls().map(Iterator::sum), 1.0 - MOST, 0.0) > DOMINANT
+    }
+
+    /// Each row's entries for one of the unknowns in cells of this size.
+    fn entries_for(
+        &self,
+        row: usize,
+        place: usize,
+        size: usize,
+    ) -> impl Iterator<Item = T::Wide> + Clone {
+        let (columns, values) = self.rows.spans().host().row(row);
+        let entries = columns.iter().zip(values);
+        entries.filter(move |entry| *entry.0 as usize % size == place).map(|entry| entry.1.widen())
+    }
+
+    /// The place of the pressure in cells of this size, and whether it stands out from the other
+    /// unknowns. Flow depends on differences of pressure, so its entries in a row nearly cancel.
+    pub fn pressure(&self, size: usize) -> (usize, bool) {
+        let remainder = |place: usize| {
+            let shares = (0..self.numbers.len()).filter_map(|row| {
+                let entries = self.entries_for(row, place, size);
+                let terms: f64 = entries.clone().map(Math::magnitude).sum();
+                (terms > 0.0).then(|| add_up(entries).magnitude() / terms)
+            });
+            let (sum, count) = shares.fold((1.0, 1.0), |(sum, count), it| (sum + it, count + 1.0));
+            sum / count
+        };
+        let mut remainders: Vec<(f64, usize)> = (0..size).map(|it| (remainder(it), it)).collect();
+        remainders.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let ((least, place), (second, _)) = (remainders[0], remainders[1]);
+        (place, least < STANDS_OUT.0 * second && second > STANDS_OUT.1)
+    }
+
+    /// For each equation of a cell, the mean size of its entries for the pressure.
+    pub fn units(&self, size: usize, pressure: usize) -> Vec<f64> {
+        let mut units = vec![0.0; size];
+        for (row, &number) in self.numbers.iter().enumerate() {
+            let terms: f64 = self.entries_for(row, pressure, size).map(Math::magnitude).sum();
+            units[number as usize % size] += terms / self.numbers.len() as f64;
+        }
+        units
     }
 
     /// The dimension of the mesh that `a` lives on, unless its graph is no mesh.
