@@ -1,4 +1,4 @@
-"""NVIDIA's AmgX on one system of the elliptic suite, from the library that AMGX_LIBRARY names.
+"""NVIDIA's AmgX on two_phase or an elliptic system, from the library that AMGX_LIBRARY names.
 
     python benchmarks/amgx.py SYSTEM
 
@@ -7,6 +7,7 @@ solution. It is a process of its own, because a recipe that does not suit a matr
 """
 
 import ctypes as C
+import itertools
 import json
 import os
 import sys
@@ -15,7 +16,7 @@ from typing import Any
 
 import cupy as cp
 from cuda.pathfinder import load_nvidia_dynamic_lib
-from engineering import ELLIPTIC_SUITE, System
+from engineering import ELLIPTIC_SUITE, System, two_phase
 from problems import Array
 
 DEVICE_DOUBLE = 8193
@@ -77,15 +78,15 @@ class AmgX:
     def config(self, options: dict[str, Any]) -> C.c_void_p:
         return self.new("config_create", json.dumps({"config_version": 2} | options).encode())
 
-    def upload(self, system: System, scale: float) -> tuple[C.c_void_p, C.c_void_p, C.c_void_p]:
-        """The matrix in its blocks, b, and room for x."""
+    def upload(self, system: System, scale: Array) -> tuple[C.c_void_p, C.c_void_p, C.c_void_p]:
+        """The matrix in its blocks and with its columns scaled, b, and room for x."""
         size = system.block_size
         nodes = system.a.shape[0] // size
         entries = system.a.tocoo()
         keys = entries.row.astype(cp.int64) // size * nodes + entries.col // size
         blocks, place = cp.unique(keys, return_inverse=True)
         values = cp.zeros((len(blocks), size, size))
-        values[place, entries.row % size, entries.col % size] = scale * entries.data
+        values[place, entries.row % size, entries.col % size] = scale[entries.col] * entries.data
         offsets = cp.searchsorted(blocks, cp.arange(nodes + 1) * nodes).astype(cp.int32)
         columns = (blocks % nodes).astype(cp.int32)
         a, b, x = (
@@ -100,7 +101,7 @@ class AmgX:
         return a, b, x
 
 
-def _options(recipe: dict[str, Any], iterations: int) -> dict[str, Any]:
+def _options(method: str, recipe: dict[str, Any], iterations: int) -> dict[str, Any]:
     cycle = {
         "scope": "amg",
         "solver": "AMG",
@@ -112,31 +113,35 @@ def _options(recipe: dict[str, Any], iterations: int) -> dict[str, Any]:
         "coarse_solver": "DENSE_LU_SOLVER",
         "min_coarse_rows": 32,
     }
-    method = {
+    solver = {
         "scope": "main",
-        "solver": "PCG",
+        "solver": method,
         "max_iters": iterations,
         "monitor_residual": 1,
         "convergence": "RELATIVE_INI",
         "tolerance": 1e-8,
         "norm": "L2",
         "use_scalar_norm": 1,
+        "gmres_n_restart": 30,
         "preconditioner": cycle | recipe,
     }
-    return {"use_cusparse_spgemm": 1, "solver": method}
+    return {"use_cusparse_spgemm": 1, "solver": solver}
 
 
 def main(name: str) -> None:
-    system = ELLIPTIC_SUITE[name]()
-    # AmgX takes entries below 1e-12 for zero.
-    scale = 1 / float(system.a.diagonal().mean())
+    is_definite = name in ELLIPTIC_SUITE
+    system = ELLIPTIC_SUITE[name]() if is_definite else two_phase()
+    # AmgX takes entries below 1e-12 for zero. Pressure and saturation each get a unit of their own.
+    kinds = 1 if is_definite else system.block_size
+    means = abs(system.a.diagonal()).reshape(-1, kinds).mean(0)
+    scale = cp.tile(1 / means, len(system.b) // kinds)
     amgx = AmgX()
     a, b, x = amgx.upload(system, scale)
     solution: Array = cp.empty_like(system.b)
     cp.get_default_memory_pool().free_all_blocks()
 
-    def run(recipe: dict[str, Any], most_iterations: int) -> tuple[float, float, int]:
-        config = amgx.config(_options(recipe, most_iterations))
+    def run(method: str, recipe: dict[str, Any], most_iterations: int) -> tuple[float, float, int]:
+        config = amgx.config(_options(method, recipe, most_iterations))
         solver = amgx.new("solver_create", amgx.resources, DEVICE_DOUBLE, config)
         amgx.call("vector_set_zero", x, len(system.b) // system.block_size, system.block_size)
         times = []
@@ -155,21 +160,26 @@ def main(name: str) -> None:
         return times[0], times[1], iterations.value
 
     best = float("inf")
-    for label, recipe in (
-        (SCALAR_RECIPES if system.block_size == 1 else {}) | BLOCK_RECIPES
-    ).items():
-        run(recipe, 1)
-        setup, solve, steps = run(recipe, 10)
+    recipes = (SCALAR_RECIPES if system.block_size == 1 else {}) | BLOCK_RECIPES
+    methods = ["PCG"] if is_definite else ["PBICGSTAB", "FGMRES"]
+    for (label, recipe), method in itertools.product(recipes.items(), methods):
+        run(method, recipe, 1)
+        setup, solve, steps = run(method, recipe, 10)
         limit = int(min(MOST_ITERATIONS, (PATIENCE * best - setup) / (solve / max(steps, 1))))
-        runs = [run(recipe, limit)] if limit > 0 else []
+        runs = [run(method, recipe, limit)] if limit > 0 else []
         if not runs or runs[0][2] >= limit:
             continue
-        setup, solve, steps = min(*runs, run(recipe, limit), key=lambda it: it[0] + it[1])
+        setup, solve, steps = min(*runs, run(method, recipe, limit), key=lambda it: it[0] + it[1])
         amgx.call("vector_download", x, solution)
         residual = cp.linalg.norm(system.b - system.a @ (scale * solution)) / cp.linalg.norm(
             system.b
         )
-        facts = {"recipe": label, "ms": setup + solve, "setup_ms": setup, "iterations": steps}
+        facts = {
+            "recipe": label if is_definite else f"{method}, {label}",
+            "ms": setup + solve,
+            "setup_ms": setup,
+            "iterations": steps,
+        }
         print(json.dumps(facts | {"residual": float(residual)}), flush=True)
         best = min(best, setup + solve) if residual < 1e-5 else best
 

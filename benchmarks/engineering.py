@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import warpla
+from measure import require
 from problems import Array, Matrix, assemble, sp, xp
 
 EDGES = list(itertools.combinations(range(4), 2))
@@ -23,6 +25,9 @@ CHILDREN = [
 HEAD_CONDUCTIVITIES = (0.14, 0.43, 0.008, 1.79, 0.33)
 FOOT = 0.3048
 MILLIDARCY = 9.869e-16
+#: Of water and oil, in Pa s, and of both in 1 / Pa.
+VISCOSITIES = (3e-4, 3e-3)
+COMPRESSIBILITY = 4e-10
 
 
 @dataclass
@@ -33,10 +38,19 @@ class System:
     coordinates: Array = None
 
     def hints(self) -> dict[str, Any]:
-        """The keywords of a solve, which only an elastic part needs."""
+        """The keywords of a solve, which only systems with blocks need."""
         if self.block_size == 1:
             return {}
         return {"block_size": self.block_size, "coordinates": self.coordinates}
+
+    def checked(self, x: Array, name: str) -> float:
+        """Fails unless x has a residual of 1e-8, apart from what rounding x and a plain product
+        with it may leave. Returns that limit."""
+        b_norm = xp.linalg.norm(self.b)
+        limit = 1.001e-8 + float(4e-16 * xp.linalg.norm(abs(self.a) @ abs(x)) / b_norm)
+        residual = float(xp.linalg.norm(self.b - self.a @ x) / b_norm)
+        require(residual <= limit, f"{name} has a residual of {residual:.2e}")
+        return limit
 
 
 @dataclass
@@ -159,28 +173,84 @@ def elasticity(name: str, refinements: int, poisson_ratio: float = 0.3) -> Syste
     return _assembled(part, local, [0.3, -0.2, -1.0])
 
 
-def pressure(layers: slice = slice(None)) -> System:
-    """Incompressible single-phase flow in SPE10 model 2, in SI units, with five vertical wells."""
+@dataclass
+class Reservoir:
+    """SPE10 model 2 in SI units, with five vertical wells."""
+
+    #: The two cells of each face, and its transmissibility.
+    faces: tuple[Array, Array, Array]
+    #: The cell of each perforation, its well index and its bottom-hole pressure.
+    wells: tuple[Array, Array, Array]
+    permeability: Array
+    cell_volume: float
+
+
+def _reservoir(layers: slice) -> Reservoir:
     rock = _stored("spe10.npz")
     sides = np.array([2, 10, 20]) * FOOT
     kx, kz = (xp.asarray(rock[name][layers], dtype=float) * MILLIDARCY for name in ("kx", "kz"))
     cell = xp.arange(kx.size).reshape(kx.shape)
-    entries = []
+    faces = []
     for axis, k in enumerate([kz, kx, kx]):
         low = (slice(None),) * axis + (slice(-1),)
         high = (slice(None),) * axis + (slice(1, None),)
-        i, j = cell[low].ravel(), cell[high].ravel()
         flow = (2 / (1 / k[low] + 1 / k[high])).ravel() * sides.prod() / sides[axis] ** 2
-        entries += [(i, j, -flow), (j, i, -flow), (i, i, flow), (j, j, flow)]
-    b = xp.zeros(kx.size)
+        faces.append((cell[low].ravel(), cell[high].ravel(), flow))
+    wells = []
     producers = {(y, x): 2.76e7 for y in (0, 219) for x in (0, 59)}
     for (y, x), bottom_pressure in ({(110, 30): 6.9e7} | producers).items():
-        well = cell[:, y, x]
         index = kx[:, y, x] * 2 * np.pi * sides[0] / np.log(0.954 / 0.0635)
-        entries.append((well, well, index))
-        b[well] = index * bottom_pressure
-    rows, columns, values = (xp.concatenate(all_) for all_ in zip(*entries, strict=True))
-    return System(assemble(rows, columns, values, kx.size), b)
+        wells.append((cell[:, y, x], index, xp.full(len(index), bottom_pressure)))
+    return Reservoir(_joined(faces), _joined(wells), kx.ravel(), float(sides.prod()))
+
+
+def _joined(triples: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+    first, second, third = (xp.concatenate(all_) for all_ in zip(*triples, strict=True))
+    return first, second, third
+
+
+def pressure(layers: slice = slice(None)) -> System:
+    """Incompressible flow of one phase through the reservoir."""
+    field = _reservoir(layers)
+    (i, j, flow), (well, index, bottom_pressure) = field.faces, field.wells
+    entries = [(i, j, -flow), (j, i, -flow), (i, i, flow), (j, j, flow), (well, well, index)]
+    b = xp.zeros(field.permeability.size)
+    b[well] = index * bottom_pressure
+    return System(assemble(*_joined(entries), len(b)), b)
+
+
+def two_phase(layers: slice = slice(None), days: float = 30.0) -> System:
+    """A fully implicit step of a water flood. Each cell's rows balance water and oil, and its
+    unknowns are the pressure in Pa and the saturation. The porosity is made up from the rock."""
+    single = pressure(layers)
+    p = warpla.solve(single.a, single.b).x
+    field = _reservoir(layers)
+    (i, j, flow), (well, index, bottom_pressure) = field.faces, field.wells
+    cell = xp.arange(len(p))
+    water = xp.clip(0.05 + 4 * (p - p.mean()) / (p.max() - p.mean()), 0.05, 0.95)
+    porosity = xp.clip(0.12 + 0.03 * xp.log10(field.permeability / MILLIDARCY), 0.01, 0.4)
+    storage = field.cell_volume * porosity / (days * 86400)
+    drop, drawdown = p[i] - p[j], p[well] - bottom_pressure
+    upwind = xp.where(drop > 0, i, j)
+    entries = []
+    b = xp.zeros(2 * len(p))
+    for phase, (saturation, sign) in enumerate([(water, 1), (1 - water, -1)]):
+        mobility = saturation**2 / VISCOSITIES[phase]
+        slope = sign * 2 * saturation / VISCOSITIES[phase]
+        for side, outward in (i, flow), (j, -flow):
+            rows, conductance = 2 * side + phase, outward * mobility[upwind]
+            entries += [(rows, 2 * i, conductance), (rows, 2 * j, -conductance)]
+            entries.append((rows, 2 * upwind + 1, outward * slope[upwind] * drop))
+            b -= xp.bincount(rows, conductance * drop, len(b))
+        entries.append((2 * cell + phase, 2 * cell, storage * saturation * COMPRESSIBILITY))
+        entries.append((2 * cell + phase, 2 * cell + 1, sign * storage))
+        injected = (phase == 0) / VISCOSITIES[0]
+        rows = 2 * well + phase
+        inflow = index * xp.where(drawdown > 0, mobility[well], injected)
+        entries.append((rows, 2 * well, inflow))
+        entries.append((rows, 2 * well + 1, index * slope[well] * xp.maximum(drawdown, 0)))
+        b[rows] -= inflow * drawdown
+    return System(assemble(*_joined(entries), len(b)), b, 2)
 
 
 def _line(side: int, *bands: float) -> Matrix:
@@ -210,6 +280,29 @@ def anisotropic(side: int, ratio: float = 1e-3, degrees: float = 22.5) -> System
     slope = _line(side, -0.5, 0, 0.5)
     a = (c * c + ratio * s * s) * _kron(mass, stiff) + (s * s + ratio * c * c) * _kron(stiff, mass)
     return System(_tidy(a - 2 * (1 - ratio) * c * s * _kron(slope, slope)), _random(side**2))
+
+
+def stokes(side: int) -> System:
+    """Slow flow in a closed box, on a staggered grid. The pressure comes last, and has a free
+    constant."""
+    identity = sp.identity(side, format="csr")
+    difference = sp.diags([xp.ones(side - 1), -xp.ones(side - 1)], [0, -1], (side, side - 1), "csr")
+    blocks: list[list[Matrix]] = [[None] * 4 for _ in range(4)]
+    for axis in range(3):
+        blocks[axis][axis] = poisson(*(side - (k == axis) for k in range(3))).a
+        blocks[3][axis] = _kron(*(difference if k == axis else identity for k in range(3)))
+        blocks[axis][3] = blocks[3][axis].T
+    forces = _random(3 * (side - 1) * side**2) - 0.5
+    return System(_tidy(sp.bmat(blocks)), xp.concatenate([forces, xp.zeros(side**3)]))
+
+
+def optimal_control(side: int, cost: float = 1e-4) -> System:
+    """The optimality system for heating a plate: its state, its control and their multiplier."""
+    stiffness = poisson(side, side).a
+    mass = sp.identity(side**2, format="csr") / side**2
+    blocks = [[mass, None, stiffness], [None, cost * mass, -mass], [stiffness, -mass, None]]
+    target = _random(side**2) / side**2
+    return System(_tidy(sp.bmat(blocks)), xp.concatenate([target, xp.zeros(2 * side**2)]))
 
 
 ELLIPTIC_SUITE: dict[str, Callable[[], System]] = {

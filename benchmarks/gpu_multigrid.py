@@ -13,21 +13,16 @@ import cupy as cp
 import warpla
 from engineering import ELLIPTIC_SUITE, SMALL_ELLIPTIC_SUITE, System, poisson
 from gpu_timing import peak_over_csr, synchronized_ms
-from measure import heading, require, row, wall_ms
+from measure import heading, row, wall_ms
 
 
-def _solve(system: System, **options: Any) -> warpla.SolveResult:
+def solve(system: System, **options: Any) -> warpla.SolveResult:
     result = warpla.solve(system.a, system.b, **system.hints(), **options)
     cp.cuda.Device().synchronize()
     return result
 
 
-def _rounding_floor(system: System, x: Any) -> float:
-    """The relative residual that rounding x, and a plain product with it, may leave."""
-    return float(4e-16 * cp.linalg.norm(abs(system.a) @ abs(x)) / cp.linalg.norm(system.b))
-
-
-def _by_amgx(name: str, tolerance: float) -> dict[str, Any] | None:
+def by_amgx(name: str, tolerance: float) -> dict[str, Any] | None:
     """Its best recipe among those that reach the tolerance."""
     if "AMGX_LIBRARY" not in os.environ:
         return None
@@ -49,20 +44,18 @@ def _against_amgx() -> dict[str, int]:
     iterations = {}
     for name, build in ELLIPTIC_SUITE.items():
         system = build()
-        _solve(system)
-        result, ms = wall_ms(partial(_solve, system))
-        residual = float(cp.linalg.norm(system.b - system.a @ result.x) / cp.linalg.norm(system.b))
-        tolerance = 1.001e-8 + _rounding_floor(system, result.x)
-        require(residual <= tolerance, f"{name} has a residual of {residual:.2e}")
+        solve(system)
+        result, ms = wall_ms(partial(solve, system))
+        tolerance = system.checked(result.x, name)
         iterations[name] = result.iterations
 
         set_up = partial(warpla.amg, system.a, **system.hints())
         share = synchronized_ms(partial(set_up().refactor, system.a), 1, 3)
         share /= synchronized_ms(set_up, 1, 3)
-        peak = peak_over_csr(partial(_solve, system), system.a)
+        peak = peak_over_csr(partial(solve, system), system.a)
         cp.get_default_memory_pool().free_all_blocks()
         # AmgX stops on its recurrence, which drifts from the true residual.
-        peer = _by_amgx(name, 100 * tolerance)
+        peer = by_amgx(name, 100 * tolerance)
         of_peer = ["skipped: AMGX_LIBRARY is not set, or no recipe converged", "", ""]
         if peer:
             ratios.append(peer["ms"] / ms)
@@ -87,7 +80,7 @@ def _growth(iterations: dict[str, int]) -> None:
     eighths = SMALL_ELLIPTIC_SUITE | {"poisson3d": lambda: poisson(128, 128, 128)}
     for name, build in eighths.items():
         if name not in ("spe10", "anisotropic2d"):
-            steps = _solve(build(), preconditioner="amg").iterations
+            steps = solve(build(), preconditioner="amg").iterations
             row(name, steps, iterations[name], f"{iterations[name] / steps - 1:+.0%}")
 
 

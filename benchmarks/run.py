@@ -15,6 +15,8 @@ import warpla
 BENCHMARKS = [
     "gpu_solve",
     "gpu_multigrid",
+    "gpu_coupled",
+    "gpu_auto",
     "gpu_ilu",
     "gpu_variants",
     "gpu_spmv",
@@ -27,6 +29,8 @@ BENCHMARKS = [
     "gpu_ranks",
     "cpu_solve",
     "cpu_multigrid",
+    "cpu_direct",
+    "cpu_auto",
     "cpu_spmv",
     "cpu_batched",
     "cpu_markov",

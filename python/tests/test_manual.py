@@ -66,7 +66,10 @@ def names(tmp_path, monkeypatch):
     return given | {"data": a.data, "indices": a.indices, "indptr": a.indptr}
 
 
-@pytest.mark.parametrize("name", ["newton", "elastic_part", "cluster", "covariances", "sbox"])
+@pytest.mark.parametrize(
+    "name",
+    ["newton", "elastic_part", "reservoir_step", "stokes_flow", "cluster", "covariances", "sbox"],
+)
 def test_each_example_checks_its_own_result(name):
     assert subprocess.check_output([sys.executable, ROOT / f"python/examples/{name}.py"])
 
