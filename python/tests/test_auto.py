@@ -47,6 +47,20 @@ def test_small_hard_systems_go_direct_at_once_and_easy_ones_do_not(device, hard)
     assert (only.method, only.preconditioner) == ("cg", "ilu")
 
 
+def test_factors_of_earlier_values_are_renewed_or_blamed(hard):
+    a, b = hard
+    later = a.copy()
+    later.data *= np.random.default_rng(0).uniform(0.5, 2, a.nnz)
+    solver, named = warpla.Solver(a), warpla.Solver(a, method="direct")
+    for each in solver, named:
+        each.update(later, refactor=False)
+    result = solver.solve(b)
+    assert [attempt.method for attempt in result.path] == ["direct", "direct"]
+    assert residual(later, result.x, b) <= 1e-8
+    with pytest.raises(warpla.ConvergenceError, match="earlier values"):
+        named.solve(b)
+
+
 def test_many_right_hand_sides_repay_the_factors():
     a = problem("poisson2d:100")
     x = np.random.default_rng(0).random((10_000, 40))

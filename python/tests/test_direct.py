@@ -189,6 +189,18 @@ def test_a_singular_matrix_is_named_and_solved_only_if_consistent(a, nullity):
         assert np.isnan(warpla.scipy.spsolve(a, random.random(len(b)))).all()
 
 
+def test_a_large_null_space_and_a_dense_row_leave_the_factors_sparse():
+    line = laplacian(8000)
+    cells = sp.kron(laplacian(4000), [[1.0, 2], [3, 6]])
+    normalised = sp.vstack([np.ones((1, 8000)), line[1:]])
+    for a in sp.diags_array(np.arange(8000) % 2 * 1.0) @ line, cells, normalised:
+        a = sp.csr_array(a)
+        factors = warpla.direct(a, refuse_singular=False)
+        assert factors.nnz < 20 * a.nnz
+        b = a @ np.random.default_rng(0).random(8000)
+        assert_allclose(a @ (factors @ b), b, atol=1e-9)
+
+
 @pytest.mark.parametrize("anchor", [1e-6, 1e-11])
 def test_a_weakly_held_body_is_not_singular(anchor):
     a = sp.csr_array(laplacian(10, 10, insulated=True) + anchor * sp.eye_array(100))

@@ -66,6 +66,14 @@ enum Finding {
     Inconclusive,
 }
 
+/// Where an iterate is largest. A stiff body's level can swamp the residual without being the highest.
+#[derive(Clone, Copy, PartialEq)]
+enum Peak {
+    OfElements,
+    /// Of the elements times their rows' scales.
+    OfTerms,
+}
+
 struct Support {
     overlap: f64,
     terms: f64,
@@ -128,10 +136,14 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         x: &Array<T>,
     ) -> Result<Option<bool>> {
         if self.cause().is_none() && !std::mem::replace(&mut self.has_followed_iterate, true) {
-            let earlier = self.finding;
-            self.search(problem, Method::Auto, IluOptions::new().into(), Some(x))?;
-            if let Some(Finding::Inconclusive) = self.finding {
-                self.finding = earlier.or(self.finding);
+            for peak in [Peak::OfTerms, Peak::OfElements] {
+                let earlier = self.finding;
+                self.search(problem, Method::Auto, IluOptions::new().into(), Some((x, peak)))?;
+                match self.finding {
+                    Some(Finding::NoSolution(_)) => break,
+                    Some(Finding::Inconclusive) => self.finding = earlier.or(self.finding),
+                    _ => {}
+                }
             }
         }
         self.is_solvable(problem)
@@ -157,7 +169,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         problem: &Problem<T>,
         method: Method,
         config: PreconditionerConfig,
-        iterate: Option<&Array<T>>,
+        iterate: Option<(&Array<T>, Peak)>,
     ) -> Result<()> {
         let strategy = Strategy::named(method, Source::Config(config.clone()));
         self.searched_with = Some(config);
@@ -175,7 +187,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         &self,
         problem: &Problem<T>,
         strategy: &Strategy<T>,
-        iterate: Option<&Array<T>>,
+        iterate: Option<(&Array<T>, Peak)>,
     ) -> Result<Finding> {
         let Some(a) = problem.matrix() else { return Ok(Finding::Inconclusive) };
         let product = a.plain_product()?;
@@ -194,7 +206,7 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
         scales.divide(scaled_b.view_mut())?;
         let scaled_b_norm = group.norm(scaled_b.view())?;
         let start = match iterate {
-            Some(x) => peak_of(x, &scales, group)?,
+            Some((x, peak)) => peak_of(x, (peak == Peak::OfTerms).then_some(&scales), group)?,
             None => {
                 let mut evened = evened_out(&scaled_b)?;
                 scales.divide(evened.view_mut()).map(|()| evened)?
@@ -272,19 +284,24 @@ fn evened_out<T: Scalar>(b: &Array<T>) -> Result<Array<T>> {
     View::from(&evened).to_device(b.device())
 }
 
-/// Keeps the elements that are at least a quarter of the largest, which leaves out the bodies that
-/// have not grown. It also keeps those that are so after weighting by their rows' scales, because a
-/// stiff body's level can swamp the residual without being the highest.
-fn peak_of<T: Scalar>(x: &Array<T>, scales: &RowScales, group: &Group) -> Result<Array<T>> {
-    let (elements, scales) = (x.to_vec()?, scales.view().to_vec()?);
+/// Keeps the elements that are at least a quarter of the largest, with these weights if there are
+/// any. That leaves out the bodies that have not grown.
+fn peak_of<T: Scalar>(
+    x: &Array<T>,
+    weights: Option<&RowScales>,
+    group: &Group,
+) -> Result<Array<T>> {
+    let elements = x.to_vec()?;
+    let weights = weights.map(|weights| weights.view().to_vec()).transpose()?;
     let size = |row: usize| elements[row].magnitude();
-    let largest = group.largest(cpu::largest(elements.len(), size).max(0.0))?;
-    let weighted = |row: usize| size(row) * scales[row];
-    let heaviest = group.largest(cpu::largest(elements.len(), weighted).max(0.0))?;
-    let unit = vector::power_of_two_near(largest);
-    let peak = cpu::tabulate(elements.len(), |row| {
-        let is_kept = 4.0 * size(row) >= largest || 4.0 * weighted(row) >= heaviest;
-        if is_kept { elements[row].widen().scaled(1.0 / unit).cast() } else { T::zero() }
+    let weighted = |row: usize| size(row) * weights.as_ref().map_or(1.0, |weights| weights[row]);
+    let largest = |of: &(dyn Fn(usize) -> f64 + Sync)| {
+        group.largest(cpu::largest(elements.len(), of).max(0.0))
+    };
+    let (unit, top) = (vector::power_of_two_near(largest(&size)?), largest(&weighted)?);
+    let peak = cpu::tabulate(elements.len(), |row| match 4.0 * weighted(row) < top {
+        true => T::zero(),
+        false => elements[row].widen().scaled(1.0 / unit).cast(),
     })?;
     View::from(&peak).to_device(x.device())
 }

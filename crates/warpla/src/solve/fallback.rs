@@ -253,6 +253,9 @@ impl<T: Scalar> Solver<T> {
         if most_iterations <= task.steps() || !can_be_improved(ending, &task.tolerance) {
             return Ok(false);
         }
+        if self.may_renew_factors() {
+            return Ok(true);
+        }
         // Cheap factors tell whether there is a solution sooner than a search would, unless the
         // matrix is known to be singular already.
         let goes_direct = self.next_is_direct(1)?;
@@ -282,6 +285,11 @@ impl<T: Scalar> Solver<T> {
         Ok(true)
     }
 
+    /// Whether `auto` has complete factors of earlier values, which new ones should replace first.
+    fn may_renew_factors(&self) -> bool {
+        self.is_stale && self.effort() == Effort::Direct
+    }
+
     /// Whether to skip to the direct solver, with so many right-hand sides left.
     fn next_is_direct(&mut self, right_sides: usize) -> Result<bool> {
         let has_multigrid =
@@ -300,7 +308,8 @@ impl<T: Scalar> Solver<T> {
             self.strategies[self.current + 1..=direct].rotate_right(1);
         }
         self.referee.begin_strategy();
-        for (number, strategy) in self.strategies.iter().enumerate().skip(self.current + 1) {
+        let first = self.current + usize::from(!self.may_renew_factors());
+        for (number, strategy) in self.strategies.iter().enumerate().skip(first) {
             let mut strategy = strategy.clone();
             if !self.is_automatic() {
                 strategy.preconditioner = self.setup.preconditioner.source();
@@ -313,6 +322,7 @@ impl<T: Scalar> Solver<T> {
                     self.reducible = setup.preconditioner.reduced_from();
                     self.setup = setup;
                     self.current = number;
+                    self.is_stale &= !self.is_automatic();
                     return Ok(true);
                 }
                 Err(
@@ -322,6 +332,7 @@ impl<T: Scalar> Solver<T> {
             }
         }
         self.strategies.truncate(self.current + 1);
+        self.is_stale &= !self.may_renew_factors();
         Ok(false)
     }
 }

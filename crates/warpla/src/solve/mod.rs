@@ -65,6 +65,8 @@ pub struct Solver<T: Scalar> {
     setup: Setup<T>,
     /// What the current strategy has run as a reduced system, now or for earlier values.
     reducible: Option<PreconditionerConfig>,
+    /// Whether the preconditioner was built from earlier values.
+    is_stale: bool,
     setup_seconds: f64,
     /// The solver for Aᴴ, once one has been needed.
     adjoint: Option<Box<Self>>,
@@ -114,6 +116,7 @@ impl<T: Scalar> Solver<T> {
     ) -> Result<Self> {
         require!(options.restart > 0, "restart must be at least 1");
         let mut referee = Referee::new(options.memory_budget);
+        let is_stale = resumed.as_ref().is_some_and(|(earlier, _)| earlier.is_stale);
         // The strategies are chosen once, and hold for new values too.
         let (strategies, mut current, mut setup) = match resumed {
             Some((earlier, preconditioner)) => {
@@ -144,6 +147,7 @@ impl<T: Scalar> Solver<T> {
             options: options.clone(),
             strategies,
             referee,
+            is_stale,
             current,
             reducible: setup.preconditioner.reduced_from(),
             setup,
@@ -214,6 +218,7 @@ impl<T: Scalar> Solver<T> {
             };
         let resumed = Some((self, preconditioner));
         let mut solver = Self::set_up(Problem::Matrix(new), &self.options, resumed, started)?;
+        solver.is_stale = !refactor;
         if solver.current == self.current {
             solver.reducible = solver.reducible.or_else(|| self.reducible.clone());
         }

@@ -85,6 +85,7 @@ pub struct Report {
     pub(super) shortfall: Option<Shortfall>,
     pub(super) cause: Option<Cause>,
     pub(super) is_out_of_budget: bool,
+    pub(super) is_stale: bool,
 }
 
 /// One method with one preconditioner, as part of a solve. It displays as a line of a report.
@@ -219,6 +220,12 @@ impl Report {
         let is_direct = self.path.iter().any(|attempt| attempt.preconditioner == "direct");
         let null_pivots = self.summary.to_json()["preconditioner"]["null_pivots"].as_u64();
         match self.reason {
+            _ if self.is_stale
+                && !self.limited_by_rounding
+                && self.reason != Reason::MaxIterations =>
+            {
+                "the preconditioner is that of earlier values, so update with refactor"
+            }
             _ if null_pivots.is_some_and(|count| count > 0) => {
                 "A is singular to working precision, and b seems inconsistent with it"
             }

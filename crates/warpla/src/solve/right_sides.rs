@@ -133,6 +133,7 @@ impl<T: Scalar> Solver<T> {
             shortfall: tolerance.shortfall(&accuracy),
             cause,
             is_out_of_budget,
+            is_stale: self.is_stale,
         };
         Ok((x, report))
     }

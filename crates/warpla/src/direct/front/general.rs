@@ -24,6 +24,40 @@ impl<W: Scalar> Front<'_, W> {
         {
             return;
         }
+        self.bring_forward(row, column);
+
+        let diagonal = self.at(next, next);
+        let inverse = W::one().over(diagonal);
+        self.column_mut(next, next + 1..size).iter_mut().for_each(|value| *value *= inverse);
+        for target in next + 1..reach {
+            self.subtract(next, self.at(next, target), target, next + 1);
+        }
+        self.pivots.push(Pivot { diagonal, below: W::zero() });
+    }
+
+    /// Takes a null pivot for each pair of a zero column and a zero row among those that are left,
+    /// so that a large null space does not travel to the root. The whole front must be up to date.
+    pub(super) fn retire_null_pairs(&mut self) {
+        let (mut row, size) = (self.done(), self.size);
+        for column in self.done()..self.summed {
+            let next = self.done();
+            if largest(self.column(column, next..size)) > self.negligible {
+                continue;
+            }
+            let is_zero = |&row: &usize| {
+                (next..size).all(|it| size_of_entry(self.at(row, it)) <= self.negligible)
+            };
+            let Some(found) = (row..self.summed).find(is_zero) else { return };
+            row = found + 1;
+            self.bring_forward(found, column);
+            self.column_mut(next, next..size).fill(W::zero());
+            self.pivots.push(Pivot { diagonal: W::zero(), below: W::zero() });
+        }
+    }
+
+    /// Moves an entry to the place of the next pivot.
+    fn bring_forward(&mut self, row: usize, column: usize) {
+        let (next, size) = (self.done(), self.size);
         if column != next {
             let (earlier, later) = self.values.split_at_mut(column * size);
             earlier[next * size..][..size].swap_with_slice(&mut later[..size]);
@@ -33,13 +67,5 @@ impl<W: Scalar> Front<'_, W> {
             self.values.chunks_exact_mut(size).for_each(|column| column.swap(next, row));
             self.rows.swap(next, row);
         }
-
-        let diagonal = self.at(next, next);
-        let inverse = W::one().over(diagonal);
-        self.column_mut(next, next + 1..size).iter_mut().for_each(|value| *value *= inverse);
-        for target in next + 1..reach {
-            self.subtract(next, self.at(next, target), target, next + 1);
-        }
-        self.pivots.push(Pivot { diagonal, below: W::zero() });
     }
 }

@@ -73,6 +73,9 @@ impl<W: Scalar> Front<'_, W> {
         if size > SMALL {
             self.update(0, summed..size)?;
         }
+        if self.symmetry == Symmetry::General && self.done() < summed {
+            self.retire_null_pairs();
+        }
         if summed == size { self.finish_root() } else { Ok(()) }
     }
 
