@@ -207,6 +207,17 @@ def test_a_weakly_held_body_is_not_singular(anchor):
     assert_allclose(warpla.direct(a) @ np.ones(100), 1 / anchor, rtol=1e-3)
 
 
+@pytest.mark.parametrize("contrast", [1, 1e6, 1e12])
+def test_no_contrast_hides_that_a_body_floats(contrast):
+    upper = sp.triu(laplacian(12, 12), 1, "csr")
+    random = np.random.default_rng(0)
+    upper.data *= random.lognormal(size=upper.nnz) * np.where(upper.indices < 40, contrast, 1)
+    links = upper + upper.T
+    a = sp.csr_array(links - sp.diags_array(links.sum(axis=1)))
+    with pytest.raises(warpla.ConvergenceError, match="singular"):
+        warpla.solve(a, random.random(144), method="direct")
+
+
 def test_the_method_serves_any_device_and_follows_updates(device):
     a = matrix_of("general", 150)
     x = np.random.default_rng(0).random((150, 3))

@@ -28,7 +28,7 @@ impl<W: Scalar> Factorisation<W> {
 
     /// One solve turns any vector towards the least singular one, v. Either the adjoint solve then
     /// shows a huge inverse, or refinement cannot recover v from A v.
-    fn has_null_vector(&self) -> Result<bool> {
+    pub fn has_null_vector(&self) -> Result<bool> {
         let norm = |x: &[[W; 1]]| vector::norm(x.as_flattened().into());
         // Multiples of the golden ratio follow no pattern of the matrix.
         let start = (0..self.size()).map(|row| (row as f64 * 0.618_033_988_749_895).fract() - 0.3);

@@ -174,6 +174,12 @@ impl<T: Scalar> ApproximateInverse<T> for Exact<T> {
         self.is_singular
     }
 
+    /// The factors cannot tell whether a matrix is singular but for its rounding to single precision.
+    fn proves_regular(&self) -> Result<bool> {
+        let may_be = !self.is_singular && T::EPSILON == f64::EPSILON;
+        Ok(may_be && !self.factorisation.has_null_vector()?)
+    }
+
     fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
         if self.is_adjoint {
             return self.options.build(a, context);

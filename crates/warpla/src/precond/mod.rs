@@ -119,6 +119,11 @@ pub(crate) trait ApproximateInverse<T: Scalar>: FusedOperator<T> {
         false
     }
 
+    /// Whether it can show that the matrix is regular, which may take a few applications.
+    fn proves_regular(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// [`apply_each`](FusedOperator::apply_each) for a caller's vectors, which unlike a Krylov
     /// method's may be of any size.
     fn apply_to_any(&self, each: Vec<Operands<T>>) -> Result<()> {

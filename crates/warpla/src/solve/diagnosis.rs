@@ -139,10 +139,12 @@ impl<'a, T: Scalar> Diagnosis<'a, T> {
             for peak in [Peak::OfTerms, Peak::OfElements] {
                 let earlier = self.finding;
                 self.search(problem, Method::Auto, IluOptions::new().into(), Some((x, peak)))?;
-                match self.finding {
-                    Some(Finding::NoSolution(_)) => break,
-                    Some(Finding::Inconclusive) => self.finding = earlier.or(self.finding),
-                    _ => {}
+                let is_solvable = matches!(self.finding, Some(Finding::Solvable));
+                if let Some(Finding::Inconclusive) = self.finding {
+                    self.finding = earlier.or(self.finding);
+                }
+                if !is_solvable {
+                    break;
                 }
             }
         }

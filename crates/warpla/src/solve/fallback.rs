@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::diagnosis::{Cause, Diagnosis};
+use super::options::Source;
 use super::referee::Progress;
 use super::report::Attempt;
 use super::setup::{Installed, Setup};
@@ -11,6 +12,7 @@ use super::{Controls, Solver};
 use crate::krylov::{
     Accuracy, Ending, Goal, Limits, Tolerance, Watchers, iterate, most_idle_steps,
 };
+use crate::precond::Built;
 use crate::{Array, Device, Error, Method, Reason, Result, Scalar, cpu};
 
 /// A right-hand side with its starting guess, both on the solver's device.
@@ -132,6 +134,13 @@ impl<T: Scalar> Solver<T> {
         self.current + 1 == self.strategies.len()
     }
 
+    /// The complete factors that the solver has computed for these very values, if there are any.
+    fn own_factors(&self) -> Option<Built<T>> {
+        let Installed::Built(built) = &self.setup.preconditioner else { return None };
+        let is_own = matches!(self.options.preconditioner.0, Source::Config(_)) && !self.is_stale;
+        (is_own && built.is_exact() && self.problem.group().is_alone()).then(|| built.clone())
+    }
+
     /// The place of the direct solver among the strategies that are still to come.
     fn direct_ahead(&self) -> Option<usize> {
         (self.current + 1..self.strategies.len())
@@ -169,6 +178,8 @@ impl<T: Scalar> Solver<T> {
         let may_go_direct = self.options.method == Method::Auto && self.direct_ahead().is_some();
         let Strategy { effort, why, .. } = self.strategies[self.current];
         let right_sides = tasks.len() + waiting;
+        let own_factors = self.own_factors();
+        let mut is_regular = None;
         let Self { problem, setup, options, referee, .. } = self;
         let method = setup.method;
         let mut finished = 0;
@@ -214,10 +225,16 @@ impl<T: Scalar> Solver<T> {
                 is_too_slow: &mut is_too_slow,
                 callback: &mut controls.callback,
                 observer: observer.as_mut().map(|observer| observer as _),
-                is_solvable: &mut |column, inflated| match inflated {
-                    Some(x) => diagnoses[column]
-                        .is_solvable_despite(problem, &numbering.outward(x.share())?),
-                    None => diagnoses[column].is_solvable(problem),
+                is_solvable: &mut |column, inflated| {
+                    if let Some(factors) = own_factors.as_ref().filter(|_| is_regular.is_none()) {
+                        is_regular = Some(factors.proves_regular()?);
+                    }
+                    match inflated {
+                        _ if is_regular == Some(true) => Ok(Some(true)),
+                        Some(x) => diagnoses[column]
+                            .is_solvable_despite(problem, &numbering.outward(x.share())?),
+                        None => diagnoses[column].is_solvable(problem),
+                    }
                 },
             };
             for ending in iterate(stepper, goals, watchers)? {
