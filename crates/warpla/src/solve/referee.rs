@@ -22,6 +22,9 @@ const CPU_STEP: Rates = Rates { per_entry: 3e-9, per_row: 16e-9, fixed: 4e-6 };
 const GPU_STEP: Rates = Rates { per_entry: 1e-11, per_row: 4e-11, fixed: 6e-5 };
 /// Ordering the matrix for the direct solver. Preparing its fronts takes about as long again.
 const ORDERING: Rates = Rates { per_entry: 4e-8, per_row: 2.5e-7, fixed: 1e-4 };
+/// The least that a whole direct solve takes, in orderings.
+const CHEAPEST: f64 = 3.0;
+const CHEAPEST_IF_LARGE: f64 = 5.0;
 /// The set-up of an ILUT and the steps with it.
 const THRESHOLD_ILU: Rates = Rates { per_entry: 2e-6, per_row: 0.0, fixed: 0.1 };
 /// A solve with multigrid and its set-up, in steps with ILU(0).
@@ -147,8 +150,9 @@ impl Referee {
             spent >= GRACE && LIMITS.iter().any(is_past)
         };
         // The matrix is not ordered until even the cheapest factors would have a chance.
+        let cheapest = if a.nnz() >= LARGE { CHEAPEST_IF_LARGE } else { CHEAPEST };
         let ends = self.has_intervened
-            || should_end(3.0 * ORDERING.seconds(a))
+            || should_end(cheapest * ORDERING.seconds(a))
                 && should_end(self.direct_seconds(a, progress.right_sides)?);
         self.has_intervened |= ends;
         Ok(ends)
