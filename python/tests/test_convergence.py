@@ -265,7 +265,9 @@ def test_insulated_walls_with_sources_that_do_not_balance(device, side):
     with pytest.raises(warpla.ConvergenceError, match="singular and b inconsistent") as failure:
         warpla.solve(a, b, device=device)
     assert f"{b.sum() / np.sqrt(len(b)) / np.linalg.norm(b):.1e}"[:3] in str(failure.value)
-    assert len(failure.value.result.path) == 1
+    # It tries no further iteration. Only a tiny matrix's factors come cheaper than the search.
+    later = [attempt.method for attempt in failure.value.result.path[1:]]
+    assert later == [] or (later == ["direct"] and a.shape[0] < 1000)
 
 
 @pytest.mark.parametrize("excess", [1, 1e-3, 1e-6])
