@@ -149,11 +149,13 @@ impl Referee {
                 |&(used, needed): &(f64, f64)| spent >= used * direct && left >= needed * direct;
             spent >= GRACE && LIMITS.iter().any(is_past)
         };
-        // The matrix is not ordered until even the cheapest factors would have a chance.
-        let cheapest = if a.nnz() >= LARGE { CHEAPEST_IF_LARGE } else { CHEAPEST };
+        // The matrix is not ordered until even the cheapest factors would have a chance. A large mesh
+        // can take several times as long to order as the model says, so there they must be paid for.
+        let is_large = a.nnz() >= LARGE;
+        let cheapest = ORDERING.seconds(a) * if is_large { CHEAPEST_IF_LARGE } else { CHEAPEST };
+        let is_worth_a_look = should_end(cheapest) && (!is_large || spent >= cheapest);
         let ends = self.has_intervened
-            || should_end(cheapest * ORDERING.seconds(a))
-                && should_end(self.direct_seconds(a, progress.right_sides)?);
+            || is_worth_a_look && should_end(self.direct_seconds(a, progress.right_sides)?);
         self.has_intervened |= ends;
         Ok(ends)
     }
