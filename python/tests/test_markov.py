@@ -163,9 +163,11 @@ def test_an_unreachable_tolerance_is_a_failure():
 
 
 def test_a_large_elimination_says_when_its_error_is_an_estimate():
-    chain = markov.gallery("mutex:12:12", device="cpu")
-    exact = 1 / np.prod(1 + 1 / np.arange(1, 13) ** 2)
-    answer = chain.steady_state(target="empty", rtol=1e-10)
+    chain = markov.Chain(
+        sp.diags_array([1.0, 2.0], offsets=[1, -1], shape=(5000, 5000)), kind="ctmc"
+    )
+    exact = 0.5
+    answer = chain.steady_state(target=[0], rtol=1e-11)
     assert (answer.method, answer.error_is_bound) == ("elimination", False)
     assert abs(answer.value - exact) <= answer.error
 

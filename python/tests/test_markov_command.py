@@ -35,6 +35,7 @@ def down(time):
         ("cumulative --reward <pay> --time 1", [4 + 2 * down(1)]),
         ("reach --target down --time 1", [1 - np.exp(-1)]),
         ("reach --target down --avoid init", 0),
+        ("reach --target down --after 1 --time 1", [down(1)]),
         ("time-to --target down", 1),
         ("reward-to --target down --reward <pay>", 6),
     ],
@@ -93,8 +94,17 @@ def test_plots():
         ("m.tra transient --time 1 2 -o p.mtx", 2, ".npy"),
         ("m.tra steady --plot a.svg", 2, "needs --time"),
         ("m.tra steady --initial 3", 2, "from 0 to 2"),
-        ("m.tra transient --time 1e15", 1, "steps"),
+        ("m.tra transient --time 1e40", 1, "too long"),
+        ("m.tra steady --all-states", 2, "needs --target or --reward"),
+        ("m.tra reach --target down --after 2 --time 1", 2, "is empty"),
     ],
 )
 def test_failures(arguments, status, message):
     assert message in report("markov", *arguments.split(), status=status)["error"]
+
+
+def test_all_states():
+    found = report("markov", "m.tra", "time-to", "--target", "down", "--all-states", "-o", "v.npy")
+    assert found["value"] == pytest.approx(1)
+    assert found["values"][:2] == pytest.approx([1, 0])
+    assert_allclose(np.load("v.npy"), [1, 0, np.inf])

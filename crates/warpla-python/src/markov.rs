@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use pyo3::prelude::*;
 use warpla::erased::apply_in_type;
 use warpla::internal::listed;
-use warpla::markov::{self, Answer, Measure, Reward, Set};
+use warpla::markov::{self, Answer, Measure, PerState, Reward, Set};
 use warpla::{Array, Error, Operator, View, gallery, io};
 
 use crate::dtype::with_index;
@@ -139,6 +139,24 @@ enum GivenReward {
     Values(Py<Tensor>),
 }
 
+#[derive(FromPyObject)]
+enum GivenStart {
+    State(usize),
+    Distribution(Py<Tensor>),
+}
+
+/// Mirrors `_question.py`.
+#[derive(FromPyObject)]
+struct Question {
+    /// As on the command line.
+    name: String,
+    times: Option<Vec<f64>>,
+    after: f64,
+    target: Option<GivenSet>,
+    avoid: Option<GivenSet>,
+    reward: Option<GivenReward>,
+}
+
 /// The value, the error, whether that is a bound, the method and the steps.
 type Row = (f64, f64, bool, String, usize);
 
@@ -169,6 +187,41 @@ impl Chain {
     fn mask(&self, set: &Option<GivenSet>) -> warpla::Result<Vec<bool>> {
         let Some(GivenSet::Bits(bits)) = set else { return Ok(Vec::new()) };
         listed((0..self.inner.local_states().len()).map(|state| has_bit(bits, state)))
+    }
+
+    fn answer<V: From<PerState>>(
+        &self,
+        query: markov::Query<V>,
+        question: &Question,
+    ) -> warpla::Result<Vec<Answer<V>>> {
+        let Question { name, times, after, target, avoid, reward } = question;
+        let masks = [self.mask(target)?, self.mask(avoid)?];
+        let values = match reward {
+            Some(GivenReward::Values(tensor)) => tensor.get().scalars()?,
+            _ => Array::from(Vec::new()),
+        };
+        let reward = reward.as_ref().map(|reward| match reward {
+            GivenReward::Named(name) => Reward::Named(name),
+            GivenReward::Values(_) => Reward::Values(elements(&values)),
+        });
+        let target = as_set(target, &masks[0]);
+        let avoid = as_set(avoid, &masks[1]);
+        let measure = target.map(Measure::Target).or(reward.map(Measure::Reward));
+        Ok(match (name.as_str(), times.as_deref(), target, reward, measure) {
+            ("steady", .., Some(measure)) => vec![query.steady_state(measure)?],
+            ("transient", Some(times), .., Some(measure)) => query.transient(times, measure)?,
+            ("cumulative", Some(times), _, Some(reward), _) => query.cumulative(times, reward)?,
+            ("reach", times, Some(target), ..) if *after != 0.0 => {
+                query.reach_between(*after, times.unwrap_or(&[f64::INFINITY]), target, avoid)?
+            }
+            ("reach", Some(times), Some(target), ..) => query.reach_within(times, target, avoid)?,
+            ("reach", None, Some(target), ..) => vec![query.reach(target, avoid)?],
+            ("time-to", _, Some(target), ..) => vec![query.time_to(target)?],
+            ("reward-to", _, Some(target), Some(reward), _) => {
+                vec![query.reward_to(target, reward)?]
+            }
+            _ => return Err(Error::InvalidInput("a time, target or reward cannot be None".into())),
+        })
     }
 }
 
@@ -242,52 +295,42 @@ impl Chain {
         }
     }
 
-    /// `question` is spelled as on the command line.
+    /// The same chain with another start: a state, or else a distribution.
+    fn starting(&self, py: Python, start: GivenStart) -> PyResult<Self> {
+        native(py, || {
+            let inner = match start {
+                GivenStart::State(state) => self.inner.starting_at(state)?,
+                GivenStart::Distribution(tensor) => {
+                    self.inner.starting_from(elements(&tensor.get().scalars()?))?
+                }
+            };
+            Ok(Self { inner, ran_on_callers_stream: false.into() })
+        })
+    }
+
+    /// With `out`, the values of all states are written there, for one time after another.
     fn ask(
         &self,
         py: Python,
-        question: &str,
-        times: Option<Vec<f64>>,
-        sets: (Option<GivenSet>, Option<GivenSet>),
-        reward: Option<GivenReward>,
+        question: Question,
         tolerances: (f64, f64),
+        out: Option<&Tensor>,
     ) -> PyResult<Vec<Row>> {
-        let (target, avoid) = sets;
         native(py, || {
             let query = self.query(tolerances);
-            let masks = [self.mask(&target)?, self.mask(&avoid)?];
-            let values = match &reward {
-                Some(GivenReward::Values(tensor)) => tensor.get().scalars()?,
-                _ => Array::from(Vec::new()),
+            let Some(out) = out else {
+                let answers = self.answer(query, &question)?;
+                return Ok(answers.iter().map(|answer| row(answer, answer.value)).collect());
             };
-            let reward = reward.as_ref().map(|reward| match reward {
-                GivenReward::Named(name) => Reward::Named(name),
-                GivenReward::Values(_) => Reward::Values(elements(&values)),
-            });
-            let target = as_set(&target, &masks[0]);
-            let avoid = as_set(&avoid, &masks[1]);
-            let measure = target.map(Measure::Target).or(reward.map(Measure::Reward));
-            let answers = match (question, times.as_deref(), target, reward, measure) {
-                ("steady", .., Some(measure)) => vec![query.steady_state(measure)?],
-                ("transient", Some(times), .., Some(measure)) => query.transient(times, measure)?,
-                ("cumulative", Some(times), _, Some(reward), _) => {
-                    query.cumulative(times, reward)?
-                }
-                ("reach", Some(times), Some(target), ..) => {
-                    query.reach_within(times, target, avoid)?
-                }
-                ("reach", None, Some(target), ..) => vec![query.reach(target, avoid)?],
-                ("time-to", _, Some(target), ..) => vec![query.time_to(target)?],
-                ("reward-to", _, Some(target), Some(reward), _) => {
-                    vec![query.reward_to(target, reward)?]
-                }
-                _ => {
-                    return Err(Error::InvalidInput(
-                        "a time, target or reward cannot be None".into(),
-                    ));
-                }
-            };
-            Ok(answers.iter().map(|answer| row(answer, answer.value)).collect())
+            let answers = self.answer(query.all_states(), &question)?;
+            for (number, Answer { value: PerState { values, .. }, .. }) in
+                answers.iter().enumerate()
+            {
+                let mut own =
+                    out.part::<f64>(number * values.len()..(number + 1) * values.len())?;
+                own.view_mut().copy_from(values.into())?;
+            }
+            Ok(answers.iter().map(|answer| row(answer, answer.value.at_start)).collect())
         })
     }
 

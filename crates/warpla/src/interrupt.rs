@@ -30,7 +30,7 @@ pub fn interruptible<R>(should_stop: impl Fn() -> bool + 'static, work: impl FnO
 
 /// Fails if the caller wants to stop, if memory is running out, or if another task of this
 /// parallel loop has failed.
-pub(crate) fn check() -> Result<()> {
+pub fn check() -> Result<()> {
     let own = headroom::check().and_then(|()| match CHECK.with_borrow(Clone::clone) {
         Some(should_stop) if should_stop() => Err(Error::Interrupted),
         _ => Ok(()),

@@ -65,10 +65,11 @@ pub mod erased;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::batched::saturation::saturation_curve;
-    pub use crate::cpu::{collect, listed};
+    pub use crate::cpu::{available_memory, collect, extend, listed, prefetch, try_map, zeros};
     pub use crate::device::release_all_memory;
     pub use crate::group::wants_cuda_aware_mpi;
     pub use crate::headroom::Allocator;
+    pub use crate::interrupt::check as check_interrupt;
     pub use crate::io::internal::*;
 }
 

@@ -16,16 +16,19 @@ class Answer:
 
     #: A number, or the distribution if no target or reward was given.
     value: Any
-    #: The absolute error. For a distribution it is the sum over all states.
+    #: The absolute error. For a distribution it is the sum over all states, and with
+    #: `all_states` the largest of any state.
     error: Any
     #: Whether `error` is a bound, rounding included. Otherwise it is an estimate.
     error_is_bound: bool
-    #: "graph", "steps", "uniformization", "elimination" or "iteration".
+    #: "graph", "steps", "uniformization", "squaring", "implicit", "elimination" or "iteration".
     method: str
-    #: The steps of the chain, or of an iteration.
+    #: The steps of the chain or of an iteration, the squarings, or the implicit solves.
     steps: int
     #: Each state's probability, if no target or reward was given.
     distribution: Any = field(default=None, repr=False)
+    #: With `all_states`, the value from each state as the start.
+    values: Any = field(default=None, repr=False)
 
 
 def answer_of(rows: list[_core._Answer], is_single: bool, distribution: Any = None) -> Answer:

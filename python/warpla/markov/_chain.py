@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import ENABLE_X64, Array, host_tensor, scalar_type, wrap, wrap_vectors
-from warpla._errors import ConvergenceError, InputError, InputTypeError, own_memory_errors
+from warpla._arrays import Array, host_tensor, scalar_type, wrap, wrap_vectors
+from warpla._errors import InputError, InputTypeError, own_memory_errors
 from warpla._fixed import Fixed
 from warpla._linear import product
 from warpla._matrix import SparseMatrix, ranks_in
 from warpla._ranks import Ranks, collective, ranks_of, together, widest
 from warpla._shortcut import shortcut_for
 from warpla.markov import _inputs
-from warpla.markov._answer import Answer, answer_of
+from warpla.markov._answer import Answer
+from warpla.markov._question import Question, ask, distribution
 
 _DOUBLE = np.dtype(np.float64)
-
-#: Bounds the sum of the errors from rounding a distribution to single precision: half a unit in
-#: the last place of each probability, and more than enough for those that underflow.
-_SINGLE_ROUNDING = 6e-8
 
 Named = Mapping[str, Any] | None
 
@@ -37,7 +35,8 @@ class Chain(Fixed):
 
     A set of states is a mask, the states' numbers, or in a query an expression of labels with `!`,
     `&`, `|` and parentheses. A query whose error would exceed `max(rtol * abs(value), atol)` raises
-    `ConvergenceError`.
+    `ConvergenceError`. Each query takes an `initial` of its own, and with `all_states` its answer's
+    `values` has the value from every state.
 
     With `comm`, an mpi4py communicator, `q` holds this rank's rows with all the columns, and the
     ranks' rows follow each other. States keep their numbers, while masks, rewards and distributions
@@ -122,22 +121,12 @@ class Chain(Fixed):
 
     def _finish(self, builder: _core.ChainBuilder, moves: Any, device: str, initial: Any) -> None:
         _check_device(device, self._ranks)
-        self._like = Array(None)
-        given = None if initial is None else wrap(initial, "initial")
-        if (
-            self._ranks
-            and len(set(self._ranks.gather(0 if given is None else 1 + bool(given.shape)))) > 1
-        ):
-            raise InputError(
-                "all ranks must give a state as initial, or all their part of a vector"
-            )
-        if given and given.shape:
-            builder.initial_distribution(_inputs.vector(initial, "initial", None))
-            self._like = given.empty((0,), _DOUBLE)
-        elif isinstance(initial, bool):
-            raise InputTypeError(f"initial must be a state or a distribution, not {initial}")
-        elif initial is not None:
-            builder.initial_state(_checks.count(initial, "initial"))
+        start, like = _start(initial, self._ranks)
+        self._like = like or Array(None)
+        if isinstance(start, int):
+            builder.initial_state(start)
+        elif start is not None:
+            builder.initial_distribution(start)
         _inputs.add_moves(builder, moves)
         self._native = builder.build(str(device))
         self._facts = self._native.facts()
@@ -216,10 +205,18 @@ class Chain(Fixed):
 
     @collective
     def steady_state(
-        self, *, target: Any = None, reward: Any = None, rtol: float = 1e-6, atol: float = 0.0
+        self,
+        *,
+        target: Any = None,
+        reward: Any = None,
+        initial: Any = None,
+        all_states: bool = False,
+        rtol: float = 1e-6,
+        atol: float = 0.0,
     ) -> Answer:
         """The long-run share of time in `target`, average `reward`, or else distribution."""
-        return self._measure("steady", None, target, reward, (rtol, atol))
+        question = Question("steady", target=target, reward=reward)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
     @collective
     def transient(
@@ -228,6 +225,8 @@ class Chain(Fixed):
         *,
         target: Any = None,
         reward: Any = None,
+        initial: Any = None,
+        all_states: bool = False,
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
@@ -235,14 +234,23 @@ class Chain(Fixed):
 
         `times` is a number, or several in any order. In discrete time they count steps.
         """
-        return self._measure("transient", _inputs.times_of(times), target, reward, (rtol, atol))
+        question = Question.at("transient", times, target=target, reward=reward)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
     @collective
     def cumulative(
-        self, times: Any, *, reward: Any, rtol: float = 1e-6, atol: float = 0.0
+        self,
+        times: Any,
+        *,
+        reward: Any,
+        initial: Any = None,
+        all_states: bool = False,
+        rtol: float = 1e-6,
+        atol: float = 0.0,
     ) -> Answer:
         """The expected reward from 0 to each time. In discrete time, step t does not count."""
-        return self._ask("cumulative", _inputs.times_of(times), (None, None), reward, (rtol, atol))
+        question = Question.at("cumulative", times, reward=reward)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
     @collective
     def reach(
@@ -251,70 +259,62 @@ class Chain(Fixed):
         *,
         avoid: Any = None,
         times: Any = None,
+        after: float = 0.0,
+        initial: Any = None,
+        all_states: bool = False,
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """The probability of reaching `target` before `avoid`, by each time or else ever."""
-        when = None if times is None else _inputs.times_of(times)
-        return self._ask("reach", when, (target, avoid), None, (rtol, atol))
+        """The probability of reaching `target` before `avoid`, by each time or else ever.
+
+        With `after`, only being in `target` at that time or later counts.
+        """
+        question = Question("reach") if times is None else Question.at("reach", times)
+        after = _checks.number(after, "after")
+        question = replace(question, target=target, avoid=avoid, after=after)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
     @collective
-    def time_to(self, target: Any, *, rtol: float = 1e-6, atol: float = 0.0) -> Answer:
+    def time_to(
+        self,
+        target: Any,
+        *,
+        initial: Any = None,
+        all_states: bool = False,
+        rtol: float = 1e-6,
+        atol: float = 0.0,
+    ) -> Answer:
         """The expected time until `target`, which is infinite if that may never be reached."""
-        return self._ask("time-to", None, (target, None), None, (rtol, atol))
+        question = Question("time-to", target=target)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
     @collective
     def reward_to(
-        self, target: Any, reward: Any, *, rtol: float = 1e-6, atol: float = 0.0
+        self,
+        target: Any,
+        reward: Any,
+        *,
+        initial: Any = None,
+        all_states: bool = False,
+        rtol: float = 1e-6,
+        atol: float = 0.0,
     ) -> Answer:
         """The expected reward until `target`, which is infinite if that may never be reached."""
-        return self._ask("reward-to", None, (target, None), reward, (rtol, atol))
+        question = Question("reward-to", target=target, reward=reward)
+        return self._answer(question, initial, all_states, (rtol, atol))
 
-    def _measure(
-        self, question: str, when: _When, target: Any, reward: Any, tolerances: tuple[Any, Any]
+    def _answer(
+        self, question: Question, initial: Any, all_states: Any, given: tuple[Any, Any]
     ) -> Answer:
-        if target is not None and reward is not None:
-            raise InputError("give a target or a reward, not both")
-        if target is not None or reward is not None:
-            return self._ask(question, when, (target, None), reward, tolerances)
-        times, is_single = when or (None, True)
-        shape = (len(self._own),) if is_single else (len(times or ()), len(self._own))
-        rtol, atol = _numbers(tolerances)
-        rounding = _SINGLE_ROUNDING if self._like.held_type(_DOUBLE) != _DOUBLE else 0.0
-        if rounding and min(rtol, atol) >= 0:
-            if max(rtol, atol) <= rounding:
-                raise ConvergenceError(
-                    f"rounding the distribution to JAX's float32 misses the tolerance: {ENABLE_X64}"
-                )
-            rtol = max(rtol - rounding, 0.0)
-            atol = max(atol - rounding, 0.0)
-        out = self._like.empty(shape, _DOUBLE)
-        try:
-            rows = self._native.distributions(times, (rtol, atol), out.tensor(_DOUBLE))
-        finally:
-            out.release()
-        rows = [(row[0], row[1] + rounding, *row[2:]) for row in rows]
-        return answer_of(rows, is_single, out.result())
-
-    def _ask(
-        self,
-        question: str,
-        when: _When,
-        sets: tuple[Any, Any],
-        reward: Any,
-        tolerances: tuple[Any, Any],
-    ) -> Answer:
-        target, avoid = (
-            given
-            if isinstance(given, str | None)
-            else _inputs.bits(given, name, self.n_states, self._own)
-            for given, name in zip(sets, ("target", "avoid"), strict=True)
-        )
-        if not isinstance(reward, str | None):
-            reward = _inputs.vector(reward, "reward", len(self._own))
-        times, is_single = when or (None, True)
-        rows = self._native.ask(question, times, (target, avoid), reward, _numbers(tolerances))
-        return answer_of(rows, is_single)
+        tolerances = _checks.number(given[0], "rtol"), _checks.number(given[1], "atol")
+        all_states = _checks.flag(all_states, "all_states")
+        start, like = _start(initial, self._ranks)
+        native = self._native if start is None else self._native.starting(start)
+        if not question.wants_distribution():
+            return ask(native, question, tolerances, all_states)
+        if all_states:
+            raise InputError("all_states needs a target or a reward, not a distribution")
+        return distribution(native, question, tolerances, like or self._like)
 
     def __repr__(self) -> str:
         kind, states, transitions, _, device = self._facts
@@ -323,12 +323,18 @@ class Chain(Fixed):
 
 #: A builder, the moves that it has yet to get, and the device.
 _Begun = tuple[_core.ChainBuilder, Any, str]
-#: The times, and whether they were a single number.
-_When = tuple[list[float], bool] | None
 
 
-def _numbers(tolerances: tuple[Any, Any]) -> tuple[float, float]:
-    return _checks.number(tolerances[0], "rtol"), _checks.number(tolerances[1], "atol")
+def _start(initial: Any, ranks: Ranks) -> tuple[int | _core.Tensor | None, Array | None]:
+    """The state or the distribution, and for a distribution an empty array of its kind."""
+    given = None if initial is None else wrap(initial, "initial")
+    if ranks and len(set(ranks.gather(0 if given is None else 1 + bool(given.shape)))) > 1:
+        raise InputError("all ranks must give a state as initial, or all their part of a vector")
+    if given and given.shape:
+        return _inputs.vector(initial, "initial", None), given.empty((0,), _DOUBLE)
+    if isinstance(initial, bool):
+        raise InputTypeError(f"initial must be a state or a distribution, not {initial}")
+    return None if initial is None else _checks.count(initial, "initial"), None
 
 
 def _check_device(device: str, ranks: Ranks) -> None:

@@ -56,9 +56,17 @@ pub struct Flags {
     #[arg(long, value_name = "NAME")]
     pub reward: Option<String>,
 
-    /// Times, or in discrete time numbers of steps. They share one sweep
+    /// Times, or in discrete time numbers of steps. They share their work
     #[arg(long, value_name = "T", num_args = 1.., allow_negative_numbers = true)]
     pub time: Vec<f64>,
+
+    /// Count only being in the target at this time or later
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    pub after: Option<f64>,
+
+    /// Also find the value from every state as the start, for -o or --json
+    #[arg(long)]
+    pub all_states: bool,
 
     /// ctmc or dtmc, where the file does not tell
     #[arg(long)]
@@ -77,7 +85,7 @@ pub struct Flags {
     pub atol: f64,
 
     /// Write the values or the distribution to a .npy, .mtx, .mtx.gz, .txt or .csv file. Several
-    /// distributions are the rows of a .npy file
+    /// times of a distribution or of --all-states are the rows of a .npy file
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
@@ -102,7 +110,7 @@ impl Flags {
             Steady => (&[], &["target", "reward"]),
             Transient => (&["time"], &["target", "reward"]),
             Cumulative => (&["time", "reward"], &[]),
-            Reach => (&["target"], &["avoid", "time"]),
+            Reach => (&["target"], &["avoid", "time", "after"]),
             TimeTo => (&["target"], &[]),
             RewardTo => (&["target", "reward"], &[]),
         };
@@ -111,9 +119,14 @@ impl Flags {
         let [target, avoid, reward] =
             [&self.target, &self.avoid, &self.reward].map(Option::is_some);
         let has_times = !self.time.is_empty();
-        for (flag, is_given) in
-            [("target", target), ("avoid", avoid), ("reward", reward), ("time", has_times)]
-        {
+        let after = self.after.is_some();
+        for (flag, is_given) in [
+            ("target", target),
+            ("avoid", avoid),
+            ("reward", reward),
+            ("time", has_times),
+            ("after", after),
+        ] {
             match (is_given, needed.contains(&flag)) {
                 (false, true) => return fail(format!("{name} needs --{flag}")),
                 (true, false) if !optional.contains(&flag) => {
@@ -124,6 +137,14 @@ impl Flags {
         }
         if target && reward && self.query != RewardTo {
             return fail(format!("{name} takes --target or --reward, not both"));
+        }
+        if self.all_states && self.wants_distribution() {
+            return fail("--all-states needs --target or --reward".into());
+        }
+        if self.all_states && self.plot.is_some() {
+            return fail(
+                "--plot draws the value from one start, and so takes no --all-states".into(),
+            );
         }
         if self.plot.is_some() && (!has_times || self.wants_distribution()) {
             return fail(

@@ -9,7 +9,7 @@ use std::time::Instant;
 use flags::Question;
 pub use flags::{EXAMPLES, Flags};
 use warpla::distributed::Ranks;
-use warpla::markov::{Answer, Chain, Kind, Measure, Query, Set};
+use warpla::markov::{Answer, Chain, Kind, Measure, PerState, Query, Set};
 use warpla::{DeviceChoice, Error, Result, gallery, io};
 
 use crate::output::{Output, seconds};
@@ -21,7 +21,8 @@ const SEGMENTS: u32 = 200;
 
 pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output> {
     flags.check()?;
-    let rows = if flags.wants_distribution() { flags.time.len().max(1) } else { 1 };
+    let rows =
+        if flags.wants_distribution() || flags.all_states { flags.time.len().max(1) } else { 1 };
     let [own_output, own_plot] =
         [&flags.output, &flags.plot].map(|path| path.as_ref().filter(|_| ranks.rank() == 0));
     own_output.iter().try_for_each(|path| warpla::internal::check_vectors_path(path, rows))?;
@@ -46,9 +47,20 @@ pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output>
             let rows: Vec<_> = answers.iter().map(|answer| answer.value.view()).collect();
             Progress::show("writing", |_| io::write_distributed_vectors(ranks, path, &rows))?;
         }
+    } else if flags.all_states {
+        let answers =
+            solving(flags, &chain, |query| values(query.all_states(), flags, &flags.time))?;
+        solve_seconds += started.elapsed().as_secs_f64();
+        report::add_all_states(&mut output, flags, &answers)?;
+        if let Some(path) = &flags.output {
+            let rows: Vec<_> = answers.iter().map(|answer| (&answer.value.values).into()).collect();
+            Progress::show("writing", |_| {
+                io::write_distributed_vectors::<f64>(ranks, path, &rows)
+            })?;
+        }
     } else {
         let curve =
-            if flags.plot.is_some() { curve_times(&flags.time, chain.kind()) } else { Vec::new() };
+            if flags.plot.is_some() { curve_times(flags, chain.kind()) } else { Vec::new() };
         let times = [&flags.time[..], &curve].concat();
         let all = solving(flags, &chain, |query| values(query, flags, &times))?;
         solve_seconds += started.elapsed().as_secs_f64();
@@ -91,12 +103,20 @@ fn solving<R>(flags: &Flags, chain: &Chain, ask: impl FnOnce(Query) -> R) -> R {
 }
 
 /// The flags must have passed [`Flags::check`].
-fn values(query: Query, flags: &Flags, times: &[f64]) -> Result<Vec<Answer>> {
+fn values<V: From<PerState>>(
+    query: Query<V>,
+    flags: &Flags,
+    times: &[f64],
+) -> Result<Vec<Answer<V>>> {
     let [target, reward] =
         [&flags.target, &flags.reward].map(|name| name.as_deref().unwrap_or_default());
     let measure =
         if flags.target.is_some() { Measure::target(target) } else { Measure::reward(reward) };
     let avoid = flags.avoid.as_deref().map(Set::from);
+    if let Some(after) = flags.after.filter(|&after| after != 0.0) {
+        let times = if times.is_empty() { &[f64::INFINITY] } else { times };
+        return query.reach_between(after, times, target, avoid);
+    }
     Ok(vec![match flags.query {
         Question::Transient => return query.transient(times, measure),
         Question::Cumulative => return query.cumulative(times, reward),
@@ -108,9 +128,10 @@ fn values(query: Query, flags: &Flags, times: &[f64]) -> Result<Vec<Answer>> {
     }])
 }
 
-fn curve_times(asked: &[f64], kind: Kind) -> Vec<f64> {
-    let latest = asked.iter().copied().fold(0.0, f64::max);
-    let even = (0..=SEGMENTS).map(|k| latest * (f64::from(k) / f64::from(SEGMENTS)));
+fn curve_times(flags: &Flags, kind: Kind) -> Vec<f64> {
+    let earliest = flags.after.unwrap_or(0.0);
+    let span = flags.time.iter().copied().fold(earliest, f64::max) - earliest;
+    let even = (0..=SEGMENTS).map(|k| earliest + span * (f64::from(k) / f64::from(SEGMENTS)));
     even.map(|time| if kind == Kind::Dtmc { time.round() } else { time }).collect()
 }
 

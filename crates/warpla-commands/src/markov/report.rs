@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use warpla::internal::listed;
-use warpla::markov::{Answer, Chain};
+use warpla::markov::{Answer, Chain, PerState};
 use warpla::{Array, Result};
 
 use super::flags::{Flags, Question};
@@ -22,13 +22,15 @@ pub fn meaning(flags: &Flags) -> String {
         () if flags.target.is_some() => format!("probability of {target}"),
         () => format!("expected {reward}"),
     };
+    let since =
+        flags.after.map_or(String::new(), |after| format!(", from time {} on", number(after)));
     match (flags.query, &flags.avoid) {
         (Question::Steady, _) => format!("long-run {subject}"),
         (Question::Transient, _) => subject,
         (Question::Cumulative, _) => format!("accumulated {reward}"),
-        (Question::Reach, None) => format!("probability of reaching {target}"),
+        (Question::Reach, None) => format!("probability of reaching {target}{since}"),
         (Question::Reach, Some(avoid)) => {
-            format!("probability of reaching {target} before {avoid}")
+            format!("probability of reaching {target} before {avoid}{since}")
         }
         (Question::TimeTo, _) => format!("expected time until {target}"),
         (Question::RewardTo, _) => format!("expected {reward} until {target}"),
@@ -113,6 +115,33 @@ fn number(value: f64) -> String {
 pub fn add_values(output: &mut Output, flags: &Flags, answers: &[Answer]) {
     let shown = answers.iter().map(|&Answer { value, .. }| (float(value), number(value)));
     add(output, flags, answers, shown.collect());
+}
+
+pub fn add_all_states(
+    output: &mut Output,
+    flags: &Flags,
+    answers: &[Answer<PerState>],
+) -> Result<()> {
+    let shown = answers.iter().map(|answer| {
+        let PerState { at_start, values, .. } = &answer.value;
+        let [least, most] =
+            [f64::min, f64::max].map(|pick| values.iter().copied().fold(values[0], pick));
+        let range = format!("from {} to {} over all states", number(least), number(most));
+        match at_start.is_nan() {
+            true => (Value::Null, range),
+            false => (float(*at_start), format!("{}, and {range}", number(*at_start))),
+        }
+    });
+    add(output, flags, answers, shown.collect());
+    let is_listed = answers.len() * answers[0].value.values.len() <= MOST_LISTED;
+    let of_time =
+        |answer: &Answer<PerState>| listed(answer.value.values.iter().map(|&value| float(value)));
+    output.json["values"] = match (is_listed, flags.time.is_empty()) {
+        (false, _) => Value::Null,
+        (true, true) => of_time(&answers[0])?.into(),
+        (true, false) => answers.iter().map(of_time).collect::<Result<Vec<_>>>()?.into(),
+    };
+    Ok(())
 }
 
 pub fn add_distributions(

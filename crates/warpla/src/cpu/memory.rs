@@ -11,7 +11,7 @@ fn before_allocating<T>(len: usize) -> Result<()> {
 }
 
 /// A vector of zeros. Pages are mapped on first use.
-pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     before_allocating::<T>(len)?;
     let mut vector =
         fallibly(|| bytemuck::try_zeroed_vec(len)).map_err(|()| Error::no_room_for::<T>(len))?;
@@ -68,7 +68,7 @@ pub(crate) fn push<T>(vector: &mut Vec<T>, element: T) -> Result<()> {
 
 /// A fallible `Vec::extend`.
 #[inline]
-pub(crate) fn extend<T>(vector: &mut Vec<T>, elements: impl IntoIterator<Item = T>) -> Result<()> {
+pub fn extend<T>(vector: &mut Vec<T>, elements: impl IntoIterator<Item = T>) -> Result<()> {
     let mut elements = elements.into_iter();
     let (least, most) = elements.size_hint();
     reserve(vector, least)?;
@@ -129,7 +129,7 @@ fn prefer_huge_pages<T>(_: &mut [T]) {}
 
 /// Prefetches an element that will be read soon. The position may be out of bounds.
 #[inline(always)]
-pub(crate) fn prefetch<E>(elements: &[E], position: usize) {
+pub fn prefetch<E>(elements: &[E], position: usize) {
     prefetch_address(elements.as_ptr().wrapping_add(position).cast());
 }
 

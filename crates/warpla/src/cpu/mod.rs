@@ -13,13 +13,14 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-pub use memory::{collect, listed};
+pub use memory::{collect, extend, listed, prefetch, zeros};
 pub(crate) use memory::{
-    concat, copied, extend, filled, prefetch, prefetch_address, prefetch_ahead, push, reserve,
-    sort_stably, with_capacity, zeros,
+    concat, copied, filled, prefetch_address, prefetch_ahead, push, reserve, sort_stably,
+    with_capacity,
 };
 pub(crate) use pool::{THREAD_BYTES, join, on_pool, threads};
-pub(crate) use system::{available_memory, share_machine, system_fact};
+pub use system::available_memory;
+pub(crate) use system::{share_machine, system_fact};
 pub(crate) use waves::in_waves;
 
 use crate::interrupt::{self, Relay};
@@ -53,7 +54,7 @@ pub(crate) fn map<I: Send, R: Send>(
 
 /// [`map`] for long work. Ctrl-C or an error ends it before the next task, and ends the running
 /// ones at their next [`interrupt::check`]. Of several errors it gives the earliest in time.
-pub(crate) fn try_map<I: Send, R: Send>(
+pub fn try_map<I: Send, R: Send>(
     tasks: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {

@@ -33,7 +33,7 @@ pub(crate) fn system_fact(file: &str, key: &str) -> Option<String> {
 
 /// The bytes that this process can still allocate, within the machine's free memory and the limits
 /// of its cgroups and address space. Ranks on one machine get equal shares.
-pub(crate) fn available_memory() -> Option<usize> {
+pub fn available_memory() -> Option<usize> {
     let number = |file: &str, key: &str| -> Option<usize> {
         system_fact(file, key)?.split_whitespace().next()?.parse().ok()
     };

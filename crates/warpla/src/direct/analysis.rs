@@ -23,7 +23,7 @@ const TASKS_PER_THREAD: usize = 6;
 const LEAST_TASK: f64 = 2e6;
 
 /// Unknowns are numbered in the order of elimination, and fronts in postorder.
-pub(super) struct Analysis {
+pub(crate) struct Analysis {
     /// A copy of the matrix's.
     pub pattern: Pattern,
     pub is_hermitian: bool,
@@ -46,7 +46,7 @@ pub(super) struct Analysis {
     pub waves: Vec<Vec<Range<usize>>>,
 }
 
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub pivots: Range<u32>,
     /// Its part of `borders`. It is empty for a root.
     pub border: Range<usize>,

@@ -14,6 +14,7 @@ const DENSE: usize = 1000;
 const FEW_UNMATCHED: usize = 200;
 
 /// Powers of two, so scaling rounds nothing. The largest entries become about 1.
+#[derive(Default)]
 pub(super) struct Scales {
     pub rows: Vec<f64>,
     pub columns: Vec<f64>,

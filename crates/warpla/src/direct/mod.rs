@@ -12,6 +12,7 @@ mod forecast;
 mod front;
 mod multifrontal;
 mod plan;
+mod products;
 mod quotient;
 mod rank;
 mod refinement;
@@ -19,13 +20,14 @@ mod substitution;
 
 use std::sync::Arc;
 
-use analysis::Analysis;
+pub(crate) use analysis::Analysis;
 use balance::Scales;
 pub(crate) use export::Triangles;
 use factors::Factors;
 pub use forecast::Forecast;
 pub(crate) use forecast::over_budget;
 pub(crate) use plan::Plan;
+pub(crate) use products::{multiply_dense, update_trailing};
 
 use crate::sparse::csr::Csr;
 use crate::{Properties, Result, Scalar, cpu};

@@ -67,6 +67,24 @@ impl Plan {
         Ok(Self { forecast, kind, scales, matched, quotient, tree, ordering: "minimum degree" })
     }
 
+    /// For a matrix on this pattern that needs neither scaling nor pivoting. Its diagonal is full.
+    pub fn of_pattern(pattern: &Pattern) -> Result<Self> {
+        let pattern = pattern.undirected(None)?;
+        let quotient = Quotient::new(pattern.host(), &group_alike(pattern.host())?)?;
+        let kind = Kind { is_hermitian: false, is_complex: false };
+        let (tree, forecast) = outcome(&quotient, &minimum_degree(&quotient.graph)?, kind)?;
+        let scales = Scales::default();
+        Ok(Self {
+            forecast,
+            kind,
+            scales,
+            matched: None,
+            quotient,
+            tree,
+            ordering: "minimum degree",
+        })
+    }
+
     /// The time of nested dissection, if that is likely to pay.
     fn dissection_seconds(&self) -> Option<f64> {
         let graph = self.quotient.graph.host();

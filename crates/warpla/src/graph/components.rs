@@ -27,7 +27,7 @@ pub(crate) fn bottom_components(
         }
     }
     if origin.is_some() && roots.len() == 1 {
-        return Ok(vec![cpu::listed(closed.iter().map(|vertex| vertex as u32))?]);
+        return Ok(vec![closed.members()?]);
     }
     let reaches_a_component = Visited::new(&outside)?;
     let in_a_component = Visited::new(&outside)?;

@@ -16,8 +16,8 @@ static KERNELS: Source = source!("independent_set.cu", teams::HEADER);
 
 /// A vertex's key is one of these, or its priority while it is undecided. They mirror
 /// `independent_set.cu`.
-const OUTSIDE: u32 = 0;
-const INSIDE: u32 = u32::MAX;
+pub(super) const OUTSIDE: u32 = 0;
+pub(super) const INSIDE: u32 = u32::MAX;
 
 /// The label of a vertex that has none.
 pub(crate) const UNLABELLED: u32 = u32::MAX;
@@ -191,7 +191,7 @@ fn joined(graph: &Selection, labels: &Array<u32>) -> Result<Array<u32>> {
 }
 
 /// Numbers the members in order, in place of their keys.
-fn numbered(mut keys: Array<u32>) -> Result<Labels> {
+pub(super) fn numbered(mut keys: Array<u32>) -> Result<Labels> {
     let vertices = keys.len();
     let Some(gpu) = keys.device().gpu() else {
         let mut count = 0;

@@ -12,6 +12,8 @@ pub(crate) mod matching;
 mod ordering;
 mod partition;
 mod search;
+mod search_cuda;
+mod strong_components;
 mod vertex_set;
 
 pub(crate) use aggregation::pairwise_aggregation;
@@ -24,6 +26,8 @@ pub use ordering::Ordering;
 pub(crate) use ordering::{Structure, order};
 pub(crate) use partition::{Couplings, Partition};
 pub(crate) use search::{Adjacency, Visited, reachable};
+pub(crate) use search_cuda::successors_on_gpu;
+pub(crate) use strong_components::StrongComponents;
 pub(crate) use vertex_set::VertexSet;
 
 use crate::sparse::{Pattern, Permutation};

@@ -35,8 +35,12 @@ impl VertexSet {
 
     pub fn of(limit: usize, vertices: impl IntoIterator<Item = usize>) -> Result<Self> {
         let mut set = Self::none(limit)?;
-        vertices.into_iter().for_each(|vertex| set.words[vertex / WORD] |= 1 << (vertex % WORD));
+        vertices.into_iter().for_each(|vertex| set.insert(vertex));
         Ok(set)
+    }
+
+    pub fn insert(&mut self, vertex: usize) {
+        self.words[vertex / WORD] |= 1 << (vertex % WORD);
     }
 
     #[inline(always)]
@@ -46,6 +50,29 @@ impl VertexSet {
 
     pub fn is_empty(&self) -> bool {
         self.words.iter().all(|&word| word == 0)
+    }
+
+    pub fn len(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// In rising order, listed on all threads.
+    pub fn members(&self) -> Result<Vec<u32>> {
+        let mut members = cpu::zeros(self.len())?;
+        let mut rest = &mut members[..];
+        let tasks = self.words.chunks(cpu::TASK / WORD).zip((0..).step_by(cpu::TASK));
+        let tasks = tasks.map(|(words, first)| {
+            let count = words.iter().map(|word| word.count_ones() as usize).sum();
+            (cpu::take(&mut rest, count), words, first)
+        });
+        cpu::for_each(tasks, |(own, words, first): (&mut [u32], _, u32)| {
+            let is_member = |offset: &usize| words[offset / WORD] >> (offset % WORD) & 1 == 1;
+            let offsets = (0..words.len() * WORD).filter(is_member);
+            own.iter_mut()
+                .zip(offsets)
+                .for_each(|(member, offset)| *member = first + offset as u32);
+        });
+        Ok(members)
     }
 
     /// In rising order.

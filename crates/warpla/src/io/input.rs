@@ -67,6 +67,24 @@ fn buffered(bytes: impl Read + Send + 'static) -> Take<Bytes> {
     Read::take(Box::new(BufReader::with_capacity(BLOCK_BYTES, bytes)), u64::MAX)
 }
 
+/// All of a text file, packed or not, that has at most `limit` bytes.
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    let mut input = Input::open(path)?;
+    let limited = input.take_bytes().take(limit as u64 + 1);
+    let bytes = input.read_all(limited)?;
+    if bytes.len() > limit {
+        return Err(
+            input.invalid(None, format!("the file has more than the limit of {limit} bytes"))
+        );
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The error for a line of a text file.
+pub fn invalid_line(path: &Path, line: u64, message: String) -> Error {
+    Error::Parse { path: path.into(), line: Some(line), message }
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let mut input = if path == Path::new(STANDARD_INPUT) {

@@ -49,8 +49,10 @@ pub(crate) mod internal {
     pub use super::batch::BatchFile;
     pub use super::functions::check_table_path;
     pub use super::hypre::further_files;
-    pub use super::input::check_shared;
+    pub use super::input::{check_shared, invalid_line, read_text};
     pub use super::model::model_side_files;
-    pub use super::output::{check_path, destination_of, remove_unfinished_files, write_bytes};
+    pub use super::output::{
+        check_path, destination_of, remove_unfinished_files, write_bytes, write_pieces,
+    };
     pub use super::vector::check_vectors_path;
 }

@@ -7,8 +7,13 @@ use crate::{Error, Result};
 /// The unit roundoff.
 pub(super) const ROUNDING: f64 = f64::EPSILON / 2.0;
 
-/// A bound on what a sum loses to products that underflow.
+/// A bound on what a sum loses to products that underflow. Each loses at most 2⁻¹⁰⁷⁵, so this allows for
+/// 10¹⁸ of them. Mirrors `expansion.cu`.
 pub(super) const UNDERFLOW: f64 = 1e-305;
+
+/// An error below this fraction of the largest reward is always accepted, since underflow allows no
+/// relative bound near it.
+pub(super) const SMALLEST: f64 = 1e-250;
 
 /// A number or a distribution, with its error.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +27,7 @@ pub struct Answer<V = f64> {
     pub error_is_bound: bool,
     /// How it was found.
     pub method: Method,
-    /// The steps of the chain, or of an iteration.
+    /// The steps of the chain or of an iteration, the squarings, or the implicit solves.
     pub steps: usize,
 }
 
@@ -36,18 +41,24 @@ pub enum Method {
     Steps,
     /// By steps at the times of a Poisson process.
     Uniformization,
+    /// By subtraction-free scaling and squaring of a dense matrix.
+    Squaring,
     /// By subtraction-free elimination.
     Elimination,
     /// By an iteration, whose result was then verified.
     Iteration,
+    /// By implicit steps in time, whose error is estimated.
+    Implicit,
 }
 
 named!(Method, "method", {
     Graph => "graph",
     Steps => "steps",
     Uniformization => "uniformization",
+    Squaring => "squaring",
     Elimination => "elimination",
     Iteration => "iteration",
+    Implicit => "implicit",
 });
 
 impl<V> Answer<V> {
@@ -59,6 +70,11 @@ impl<V> Answer<V> {
     pub(super) fn with<W>(&self, value: W, error: f64) -> Answer<W> {
         let Self { error_is_bound, method, steps, .. } = *self;
         Answer { value, error, error_is_bound, method, steps }
+    }
+
+    pub(super) fn map<W>(self, change: impl FnOnce(V) -> W) -> Answer<W> {
+        let Self { value, error, error_is_bound, method, steps } = self;
+        Answer { value: change(value), error, error_is_bound, method, steps }
     }
 
     /// Accounts for the method and steps of another answer that went into this one. The caller

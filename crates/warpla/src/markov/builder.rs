@@ -195,6 +195,13 @@ impl Builder {
         Ok(self)
     }
 
+    /// Says that there are several initial states, and no distribution over them. A query whose answer
+    /// depends on the start then needs [`Chain::starting_at`], or asks for all states.
+    pub fn leave_start_open(&mut self) -> Result<&mut Self> {
+        self.start = Some(Start { doubt: Some(Doubt::Several), ..Start::at(0, &self.group)? });
+        Ok(self)
+    }
+
     /// Names the set of states that pass a test.
     pub fn label(
         &mut self,

@@ -20,6 +20,9 @@ mod annotations;
 mod answer;
 mod builder;
 mod compact;
+mod generator;
+mod graph;
+mod linear;
 mod long_run;
 mod moves;
 mod query;
@@ -29,6 +32,7 @@ mod single;
 mod start;
 mod states;
 mod transient;
+mod values;
 
 use std::fmt;
 use std::ops::Range;
@@ -39,12 +43,13 @@ pub use annotations::{Reward, Set};
 pub use answer::{Answer, Method};
 pub use builder::Builder;
 use compact::{Affine, Compact, Operand};
-use long_run::Graph;
+use graph::HostGraph;
 pub use moves::Moves;
 pub use query::Query;
 pub use questions::Measure;
 pub(crate) use start::Doubt;
 use start::Start;
+pub use values::PerState;
 
 use crate::group::{Group, Ranks};
 use crate::named::named;
@@ -78,8 +83,8 @@ pub struct Chain {
     defect: f64,
     start: Start,
     annotations: Annotations,
-    /// Built for the first long-run query.
-    graph: Arc<OnceLock<Graph>>,
+    /// Built for the first query that needs it.
+    host_graph: Arc<OnceLock<HostGraph>>,
 }
 
 impl Chain {
@@ -101,16 +106,8 @@ impl Chain {
             defect,
             start,
             annotations,
-            graph: Arc::default(),
+            host_graph: Arc::default(),
         })
-    }
-
-    fn graph(&self) -> Result<&Graph> {
-        if let Some(graph) = self.graph.get() {
-            return Ok(graph);
-        }
-        let graph = Graph::new(&self.incoming)?;
-        Ok(self.graph.get_or_init(|| graph))
     }
 
     fn group(&self) -> &Group {

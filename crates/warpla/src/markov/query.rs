@@ -1,27 +1,72 @@
 //! A chain with the tolerances for its answers.
 
+use std::marker::PhantomData;
+
 use super::Chain;
 use super::answer::Tolerance;
+use super::graph::Graph;
+use super::states::States;
+use super::values::PerState;
+use crate::Result;
 
 /// A chain, and how accurate its answers must be. It comes from [`Chain::query`].
 ///
-/// All answers are for the chain's start. One whose error exceeds max(rtol |value|, atol) is
-/// [`Error::NotConverged`](crate::Error::NotConverged). Times may be in any order, and share one
-/// sweep. In discrete time they count steps.
+/// Answers are for the chain's start, or with [`all_states`](Self::all_states) for each state as a start.
+/// One whose error exceeds max(rtol |value|, atol) is
+/// [`Error::NotConverged`](crate::Error::NotConverged). Times may be in any order, and share their
+/// work. In discrete time they count steps.
 ///
 /// On several ranks, all make the same calls and get the same numbers. The long run then needs
-/// an irreducible chain, and [`reach`](Self::reach), [`time_to`](Self::time_to) and
-/// [`reward_to`](Self::reward_to) are refused.
-#[derive(Clone, Copy)]
-pub struct Query<'a> {
+/// an irreducible chain. [`reach`](Self::reach), [`reach_between`](Self::reach_between),
+/// [`time_to`](Self::time_to), [`reward_to`](Self::reward_to) and all states are refused.
+pub struct Query<'a, V = f64> {
     pub(super) chain: &'a Chain,
     pub(super) tolerance: Tolerance,
     pub(super) progress: &'a dyn Fn(f64),
+    pub(super) wants_all_states: bool,
+    pub(super) value: PhantomData<fn() -> V>,
+}
+
+impl<V> Clone for Query<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for Query<'_, V> {}
+
+impl From<PerState> for f64 {
+    fn from(values: PerState) -> Self {
+        values.at_start
+    }
 }
 
 impl<'a> Query<'a> {
     pub(super) fn new(chain: &'a Chain) -> Self {
-        Self { chain, tolerance: Tolerance { rtol: 1e-6, atol: 0.0 }, progress: &|_| () }
+        let tolerance = Tolerance { rtol: 1e-6, atol: 0.0 };
+        Self { chain, tolerance, progress: &|_| (), wants_all_states: false, value: PhantomData }
+    }
+
+    /// Asks for the value from every state as well. An answer's error is then the largest among them.
+    pub fn all_states(self) -> Query<'a, PerState> {
+        Self { wants_all_states: true, ..self }.giving()
+    }
+
+    /// The states whose values are needed, other than those of `stop`, which the chain does not leave.
+    pub(super) fn live_states(self, graph: &Graph, stop: &States) -> Result<States> {
+        if self.wants_all_states {
+            return Ok(stop.copy()?.complement());
+        }
+        let start = States::of(stop.limit, self.chain.start.iter().map(|(state, _)| state))?;
+        graph.reached_from(&start, stop)
+    }
+}
+
+impl<'a, V> Query<'a, V> {
+    /// The same query, with another type for its values.
+    pub(super) fn giving<W>(self) -> Query<'a, W> {
+        let Self { chain, tolerance, progress, wants_all_states, .. } = self;
+        Query { chain, tolerance, progress, wants_all_states, value: PhantomData }
     }
 
     /// Sets the relative tolerance, which is 1e-6 by default.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Chain;
+use super::answer::ROUNDING;
 use super::states::{States, require_each_state};
 use crate::error::require;
 use crate::group::Group;
@@ -29,19 +30,35 @@ pub(super) struct Start {
 pub(crate) enum Doubt {
     Piped,
     CountsFromOne,
+    Several,
 }
 
 impl Doubt {
     /// The first state in which the chain could start.
     pub(super) fn first_state(self) -> usize {
         match self {
-            Self::Piped => 0,
+            Self::Piped | Self::Several => 0,
             Self::CountsFromOne => 1,
         }
     }
 }
 
 impl Chain {
+    /// The same chain with this start. It shares all storage, so each query can have a start of its own.
+    pub fn starting_at(&self, state: usize) -> Result<Self> {
+        let group = self.group();
+        let start =
+            || group.require_alike(state, "initial state").and_then(|()| Start::at(state, group));
+        Ok(Self { start: group.together(start)?, ..self.clone() })
+    }
+
+    /// The same for a distribution. On several ranks, each gives its own states' part.
+    pub fn starting_from(&self, distribution: &[f64]) -> Result<Self> {
+        let group = self.group();
+        let start = group.together(|| Start::from_distribution(distribution, group))?;
+        Ok(Self { start, ..self.clone() })
+    }
+
     /// Whether its start is known. If a file has left that open, only the long run can be asked
     /// for, and only where it is the same from every start.
     pub fn has_start(&self) -> bool {
@@ -53,6 +70,7 @@ impl Chain {
         let cause = match self.start.doubt {
             None => return Ok(()),
             Some(Doubt::Piped) => "its labels cannot be found beside a pipe",
+            Some(Doubt::Several) => "it has several initial states",
             Some(Doubt::CountsFromOne) => "it has no label init, and seems to count states from 1",
         };
         Err(Error::InvalidInput(format!(
@@ -75,7 +93,7 @@ impl Chain {
         let starts = States::passing(self.states(), |state| state >= doubt.first_state())?;
         for _ in 0..CANDIDATES {
             let goal = States::of(self.states(), [candidate])?;
-            let reaching = self.graph()?.reaching(&goal, &starts)?.or(&goal);
+            let reaching = self.with_graph(|graph| graph.reaching(&goal, &starts))?.or(&goal);
             match starts.copy()?.without(&reaching).iter().next_back() {
                 Some(state) => candidate = state,
                 None => return Ok(()),
@@ -136,6 +154,12 @@ impl Start {
     /// The expectation of a function of the state.
     pub fn mean(&self, of: impl Fn(usize) -> f64) -> f64 {
         Compensated::sum(self.iter().map(|(state, mass)| mass * of(state)))
+    }
+
+    /// The relative error of a [`mean`](Self::mean) of nonnegative values. The total of the weights, the
+    /// quotient by it, the product and the compensated sum make at most 6 roundings.
+    pub fn rounding(&self) -> f64 {
+        if self.states.len() > 1 { 6.0 * ROUNDING } else { 0.0 }
     }
 
     /// As a vector, with zero for the states that fail a test.

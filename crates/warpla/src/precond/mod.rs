@@ -31,6 +31,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use amg::{Amg, AmgOptions, Coarsening};
+pub(crate) use amg::{GivenCycle, GivenLevel};
 pub(crate) use budget::default_budget;
 pub use config::PreconditionerConfig;
 pub use cpr::{Cpr, CprOptions};

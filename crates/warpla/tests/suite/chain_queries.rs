@@ -132,12 +132,116 @@ fn times_in_any_order_and_tiny_answers() {
 }
 
 #[test]
-fn a_stiff_chain_is_swept_to_the_end() {
+fn a_small_stiff_chain_is_squared() {
     let device = *devices().last().unwrap();
     let chain = chain(device, Kind::Ctmc, 3, &[(0, 1, 1000.0), (1, 0, 1000.0), (1, 2, 1e-4)]);
-    check_each(chain.query().transient(&[1e4], within(&[2])), &[0.393469317542467]);
+    check_each(chain.query().transient(&[1e4, 1e12], within(&[2])), &[0.393469317542467, 1.0]);
     check(chain.query().time_to(&[2][..]), 20000.001);
-    assert!(matches!(chain.query().transient(&[1e12], within(&[2])), Err(Error::NotConverged(_))));
+    assert!(matches!(chain.query().transient(&[1e40], within(&[2])), Err(Error::NotConverged(_))));
+
+    let moves = [(0, 1, 2e-4), (1, 2, 3600.0), (1, 3, 1e-4), (2, 0, 0.25), (2, 3, 1e-4)];
+    let unit = chains::chain(device, Kind::Ctmc, 4, &moves);
+    let failed = unit.query().transient(&[8760.0, 262_800.0], within(&[3])).unwrap();
+    for (answer, expected) in failed.into_iter().zip([0.0006994448594695673, 0.02078098252503564]) {
+        assert_eq!(check(Ok(answer), expected).method, Method::Squaring);
+        assert!(answer.error_is_bound && answer.steps < 40);
+    }
+}
+
+#[test]
+fn a_large_stiff_chain_takes_implicit_steps() {
+    // The last queue is slow, and is a two-state chain of its own.
+    let queues = Queues { side: 2, rates: [vec![(1e3, 2e3); 12], vec![(1e-6, 3e-6)]].concat() };
+    let times = [1e6, 3e5, 1e-4, 1e9];
+    let busy = times.map(|t: f64| -(-4e-6 * t).exp_m1() / 4.0);
+    for device in fast_devices() {
+        let chain = queues.chain(device);
+        let answers = chain.query().transient(&times, within(&queues.last_at(1))).unwrap();
+        let methods: Vec<_> = answers.iter().map(|answer| answer.method).collect();
+        assert_eq!(
+            methods,
+            [Method::Implicit, Method::Implicit, Method::Uniformization, Method::Implicit]
+        );
+        assert!(!answers[0].error_is_bound && answers[3].steps < 500);
+        check_each(Ok(answers), &busy);
+        check_each(
+            chain.query().reach_within(&[1e6], &queues.last_at(1)[..], None),
+            &[-(-1f64).exp_m1()],
+        );
+    }
+}
+
+#[test]
+fn all_starts_at_once_and_one_for_each_query() {
+    for device in devices() {
+        let chain =
+            chain(device, Kind::Ctmc, 5, &[(1, 0, 1.0), (1, 2, 3.0), (2, 3, 2.0), (3, 2, 6.0)]);
+        let all = chain.query().all_states();
+        let shares = all.steady_state(within(&[3])).unwrap();
+        let times = all.time_to(&[2][..]).unwrap();
+        let soon = all.reach_within(&[0.5], &[2][..], None).unwrap().remove(0);
+        let expected = [0.0, -0.75 * (-2f64).exp_m1(), 1.0, -(-3f64).exp_m1(), 0.0];
+        for (state, soon_there) in expected.into_iter().enumerate() {
+            let own = chain.starting_at(state).unwrap();
+            let share = [0.0, 0.1875, 0.25, 0.25, 0.0][state];
+            check(own.query().steady_state(within(&[3])), share);
+            assert!((shares.value.values[state] - share).abs() <= shares.error);
+            assert!((soon.value.values[state] - soon_there).abs() <= soon.error);
+        }
+        assert_eq!(
+            times.value.values,
+            [f64::INFINITY, f64::INFINITY, 0.0, 1.0 / 6.0, f64::INFINITY]
+        );
+        let mixed = chain.starting_from(&[0.5, 0.5, 0.0, 0.0, 0.0]).unwrap();
+        check(mixed.query().reach(&[3][..], None), 0.375);
+    }
+}
+
+#[test]
+fn a_visit_within_an_interval() {
+    for device in devices() {
+        // The chain is in state 1 from its first move to its second.
+        let line = chain(device, Kind::Ctmc, 3, &[(0, 1, 1.0), (1, 2, 1.0)]);
+        let between = line.query().reach_between(1.0, &[1.0, 3.0, f64::INFINITY], &[1][..], None);
+        let e = |time: f64| (-time).exp();
+        check_each(between, &[e(1.0), 2.0 * e(1.0) - e(3.0), 2.0 * e(1.0)]);
+        let fresh = line.query().reach_between(1.0, &[3.0], &[1][..], Some(Set::States(&[1])));
+        check_each(fresh, &[e(1.0) - e(3.0)]);
+        let empty = line.query().reach_between(2.0, &[1.0], &[1][..], None);
+        assert!(empty.unwrap_err().to_string().contains("is empty"));
+    }
+}
+
+#[test]
+fn a_long_chain_of_stages_is_solved_in_order() {
+    // Each stage is passed with probability 1 − 2⁻²⁰, and every third one is a loop of two states.
+    let (stages, lost) = (60_000, 0.5f64.powi(20));
+    let mut moves = Vec::new();
+    for stage in 0..stages {
+        moves.extend([(stage, stage + 1, 1.0 - lost), (stage, stages + 1, lost)]);
+        if stage % 3 == 0 {
+            moves.extend([
+                (stage, stages + 2 + stage / 3, 5.0),
+                (stages + 2 + stage / 3, stage, 7.0),
+            ]);
+        }
+    }
+    for device in fast_devices() {
+        let chain = chain(device, Kind::Ctmc, stages + 2 + stages / 3, &moves);
+        let passed = (stages as f64 * (-lost).ln_1p()).exp();
+        let answer = check(chain.query().reach(&[stages][..], None), passed);
+        assert!(answer.method == Method::Elimination && answer.error_is_bound);
+        let mut ends = vec![0.0; chain.states()];
+        ends[stages..stages + 2].copy_from_slice(&[passed, 1.0 - passed]);
+        check_distribution(chain.query().steady_distribution().unwrap(), &ends);
+    }
+}
+
+#[test]
+fn rare_events_of_a_nearly_decomposable_chain() {
+    let chain = gallery::chain("ncd:60").unwrap().build(choice(Device::CPU)).unwrap();
+    let empty = check(chain.query().steady_state(Measure::target("empty")), 2.916369282514174e-101);
+    assert!(empty.error_is_bound);
 }
 
 #[test]
@@ -155,11 +259,11 @@ fn rare_states_keep_their_digits() {
         (0..2000).flat_map(|k| [(k, k + 1, rise(k).0), (k + 1, k, rise(k).1)]).collect();
     let wells = chain(Device::CPU, Kind::Ctmc, 2001, &moves);
     check(wells.query().steady_state(within(&[2000])), 0.45);
-    for beyond in [wells.query().steady_state(within(&[1000])), wells.query().time_to(&[2000][..])]
-    {
-        assert!(beyond.unwrap_err().to_string().contains("beyond the range"));
-    }
-    assert!(wells.query().atol(1e-100).steady_state(within(&[1000])).unwrap().value < 1e-300);
+    assert!(
+        wells.query().time_to(&[2000][..]).unwrap_err().to_string().contains("beyond the range")
+    );
+    let between = wells.query().steady_state(within(&[1000])).unwrap();
+    assert!(between.value == 0.0 && between.error > 0.0 && between.error < 1e-250);
 }
 
 #[test]
@@ -361,7 +465,7 @@ fn mutex_has_its_product_form() {
     }
 }
 
-/// Also covers iteration on the host shim, with a chain that is just too large to eliminate.
+/// Also covers iteration on the host shim, with a chain that is just large enough to stay on a GPU.
 pub fn run_every_kernel(device: Device) {
     (1..8).for_each(|seed| chains::check_product(device, seed, 300, 400));
     let pair = chain(device, Kind::Ctmc, 2, &queue(1, 1.0, 1.0));
@@ -371,7 +475,11 @@ pub fn run_every_kernel(device: Device) {
         pair.query().transient_distributions(&[1.0]).unwrap().remove(0),
         &[1.0 - moved, moved],
     );
-    let queues = Queues { side: 91, rates: vec![(1.0, 2.0), (1e-4, 2e-4)] };
-    let answer = check(queues.chain(device).query().steady_state(within(&[0])), queues.share(0));
-    assert_eq!(answer.method, Method::Iteration);
+    let queues = Queues { side: 17, rates: vec![(1.0, 2.0), (2.0, 3.0), (2e-4, 1e-4)] };
+    let chain = queues.chain(device);
+    let shares: Vec<_> = (0..queues.states()).map(|state| queues.share(state)).collect();
+    let answer = check(chain.query().steady_state(within(&[4624])), shares[4624]);
+    let time = check(chain.query().time_to(&queues.last_at(16)[..]), queues.time_to(16));
+    assert_eq!([answer.method, time.method], [Method::Iteration; 2]);
+    check_distribution(chain.query().steady_distribution().unwrap(), &shares);
 }

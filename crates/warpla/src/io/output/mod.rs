@@ -100,8 +100,18 @@ pub fn destination_of(path: &Path) -> io::Result<PathBuf> {
 
 /// Writes a file, whole or not at all.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_pieces(path, [Ok(bytes)])
+}
+
+/// The same for contents that are made piece by piece.
+pub fn write_pieces(
+    path: &Path,
+    pieces: impl IntoIterator<Item = Result<impl AsRef<[u8]>>>,
+) -> Result<()> {
     let mut output = Output::create(path)?;
-    output.write(bytes)?;
+    for piece in pieces {
+        output.write(piece?.as_ref())?;
+    }
     output.finish()
 }
 

@@ -16,12 +16,12 @@ struct alignas(16) Unit {
   __device__ u32 packed() const { return base_column >> 16; }
   __device__ double stencil_rate() const { return __hiloint2double(forms, base_rate); }
 
-  __device__ u32 column(const Unit* record) const {
-    return base_column + number<true>(forms, numbers(record));
+  __device__ u32 column(const Unit* record, u32 own = lane()) const {
+    return base_column + number<true>(forms, numbers(record), own);
   }
 
-  __device__ u32 code(const Unit* record, u32 column_bytes) const {
-    return base_rate + number<false>(forms >> 8, numbers(record) + WARP * column_bytes);
+  __device__ u32 code(const Unit* record, u32 column_bytes, u32 own = lane()) const {
+    return base_rate + number<false>(forms >> 8, numbers(record) + WARP * column_bytes, own);
   }
 
   __device__ u32 column_bytes() const { return forms & 7; }
@@ -32,10 +32,10 @@ struct alignas(16) Unit {
     return reinterpret_cast<const u8*>(record + (forms >> 16));
   }
 
-  // What this lane adds to a base, by the form in the low byte.
-  template <bool MAY_BE_WORDS> __device__ static u32 number(u32 form, const u8* numbers) {
-    const u8* own = numbers + lane() * (form & 7);
-    u32 number = form & 8 ? lane() : 0;
+  // What a lane adds to a base, by the form in the low byte.
+  template <bool MAY_BE_WORDS> __device__ static u32 number(u32 form, const u8* numbers, u32 of) {
+    const u8* own = numbers + of * (form & 7);
+    u32 number = form & 8 ? of : 0;
     if (form & 1) number = *own;
     if (form & 2) number = *reinterpret_cast<const u16*>(own);
     if (MAY_BE_WORDS && form & 4) number = *reinterpret_cast<const u32*>(own);

@@ -19,6 +19,7 @@
 
 mod buckets;
 mod encode;
+mod expand;
 mod ghosts;
 mod product;
 mod product_cpu;

@@ -30,7 +30,13 @@ pub(in crate::markov) struct Started<'a> {
     piece_sums: Array<f64>,
 }
 
-impl Started<'_> {
+impl<'a> Started<'a> {
+    /// For a kernel that only reads the matrix.
+    pub(super) fn over_all_rows(matrix: &'a Compact, x: View<'a, f64>) -> Self {
+        let piece_sums = Array::empty(x.device());
+        Self { matrix, affine: Affine::PLAIN, rows: 0..matrix.rows, x, piece_sums }
+    }
+
     /// The constants of the kernel that finishes it: see `for_each_row`.
     pub fn constants(&self) -> [usize; 2] {
         [self.matrix.usual_record.clamp(32, 128), self.matrix.has_local_rates.into()]

@@ -1,15 +1,13 @@
 //! The long run of an irreducible chain on several ranks.
 
-use super::part::{Part, Places};
-use super::{range, solve, within_tolerance};
-use crate::markov::{Answer, Query};
-use crate::{Array, Result, cpu};
+use super::range;
+use crate::markov::linear::{self, Part};
+use crate::markov::{Answer, Chain, Query};
+use crate::{Array, Result};
 
-fn on_whole_chain<R>(query: Query, solve: impl FnOnce(&Part) -> Result<R>) -> Result<R> {
-    let graph = query.chain.graph()?;
-    graph.require_irreducible()?;
-    let members = cpu::tabulate(graph.incoming.rows, |state| state as u32)?;
-    solve(&Part::component(graph, &members, &Places::new(0, [])?)?)
+fn whole(chain: &Chain) -> Result<Part<'_>> {
+    chain.host_graph()?.require_irreducible()?;
+    Part::whole(chain)
 }
 
 pub(super) fn average(query: Query, values: &[f64]) -> Result<Answer> {
@@ -21,18 +19,13 @@ pub(super) fn average(query: Query, values: &[f64]) -> Result<Answer> {
         return Ok(Answer::exact(least));
     }
     let query = Query { tolerance: query.tolerance.for_rewards(least, most), ..query };
-    on_whole_chain(query, |part| {
-        within_tolerance(
-            query,
-            |query| Ok(solve::average(query, part, values)?.within(least, most)),
-        )
-    })
+    Ok(linear::average(query, &whole(query.chain)?, values)?.within(least, most))
 }
 
 pub(super) fn distribution(query: Query) -> Result<Answer<Array<f64>>> {
     let mut answer = match query.chain.states() {
         1 => Answer::exact(vec![1.0; query.chain.local_states().len()]),
-        _ => on_whole_chain(query, |part| solve::stationary_distribution(query, part))?,
+        _ => linear::distribution(query, &whole(query.chain)?)?,
     };
     let values = Array::from(std::mem::take(&mut answer.value));
     Ok(answer.with(values.into_device(query.chain.device())?, answer.error))

@@ -1,324 +1,264 @@
 //! Transient analysis: answers at given times.
 //!
-//! Continuous time uses uniformization (Jensen, 1953). With Λ the largest −Q(i, i) and P = I + Q/Λ,
-//! π(t) = Σ Poisson(k; Λt) π(0) Pᵏ. All terms are nonnegative, so rounding errors are relative and
-//! grow linearly with the steps. There is no steady-state detection, since a stiff chain's iterates
-//! may change little long before they converge.
+//! A sweep of uniformization takes about Λt steps, for the largest total rate Λ. Where that is costly, a
+//! small chain is squared in log Λt steps, and a large one takes implicit steps, whose number does not
+//! depend on Λt.
 
+mod double_double;
+mod implicit;
+mod interval;
 mod poisson;
+mod squaring;
+mod stiff;
 mod support;
 mod sweep;
+mod uniformization;
 
-use poisson::Weights;
+pub(super) use interval::reach_between;
+use stiff::Stiff;
 pub(super) use sweep::Observed;
-use sweep::{Probe, Sweep};
 
-use super::answer::ROUNDING;
-use super::compact::{Affine, Compact};
 use super::states::States;
-use super::{Answer, Kind, Method, Query, long_run};
+use super::values::{PerState, Values, combine, split_by_sign};
+use super::{Answer, Kind, Query};
 use crate::error::require;
-use crate::primitives::Compensated;
-use crate::{Array, Device, Error, Result, cpu, interrupt};
+use crate::{Array, Device, Error, Result, cpu};
 
-/// The Poisson weight that is truncated, unless a small answer needs less.
-const TRUNCATION: f64 = 1e-13;
-/// An error below this fraction of the largest reward is always accepted, since underflow allows no
-/// relative bound there.
-const SMALLEST: f64 = 1e-250;
-const MOST_STEPS: f64 = 4e9;
-
-/// With fewer states and moves than this, a step on the CPU is faster than a launch on a GPU.
-const TINY: usize = 2000;
-const MANY_STEPS: f64 = 1e4;
 /// With no more states and moves than this, searching the graph takes only milliseconds.
 const SEARCHED: usize = 100_000;
+/// A sweep that takes fewer seconds than this is not worth replacing.
+const QUICK: f64 = 5e-3;
+/// Implicit steps cost as much as a sweep of about so many steps.
+const STIFF_STEPS: f64 = 10.0 * uniformization::MANY_STEPS;
+/// A method with a bound is preferred while it takes at most so many seconds. If implicit steps then
+/// fail, it is begun up to the second limit.
+const PATIENCE: (f64, f64) = (3.0, 1e4);
+/// One run of implicit steps serves the times down to this share of its latest.
+const SHARED_SPAN: f64 = 0.25;
 
-/// How the expectations after each step are combined.
-#[derive(Clone, Copy)]
-pub(super) enum Series<'a> {
+/// How the expectations at each time are combined.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Series {
     Instant,
     Cumulative,
-    /// Their sum on first entering this set, which is made absorbing.
-    Absorbed(&'a States),
+    /// Their sum on first entering the states at which the chain stops.
+    Absorbed,
 }
 
-/// The uniformized chain, with its rate Λ. A DTMC is used as it is.
-struct Uniformized {
-    kind: Kind,
+#[derive(Clone, Copy)]
+pub(super) struct Question<'a> {
+    /// Unless the series is `Absorbed`, it is zero where the chain stops.
+    pub observed: &'a Observed,
+    pub series: Series,
+    pub stop: Option<&'a States>,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Sweep,
+    Stiff(Stiff),
+}
+
+/// What is known of the states that the chain may leave.
+struct Reach {
+    /// `None` if searching for them would cost much compared with the sweep, as it does on several ranks.
+    live: Option<States>,
+    /// The largest −Q(i, i) among them.
     rate: f64,
-    /// The relative error that each step may add.
-    step_error: f64,
-    matrix: Compact,
 }
 
-impl Uniformized {
-    fn new(query: Query, times: &[f64], largest_rate: f64) -> Result<Self> {
+impl Reach {
+    fn new(query: Query, times: &[f64], stop: Option<&States>) -> Result<Self> {
         let chain = query.chain;
-        let latest = times.iter().copied().fold(0.0, f64::max);
-        let rate = match chain.kind {
-            Kind::Ctmc if latest > 0.0 => largest_rate.max(1.0 / latest.max(1e-290)),
-            _ => 1.0,
+        times.iter().try_for_each(|&time| check_time(chain.kind, time))?;
+        let rate = if chain.kind == Kind::Ctmc { chain.largest_rate } else { 1.0 };
+        let is_costly = chain.incoming.all_terms() > SEARCHED
+            && times.iter().all(|time| rate * time < STIFF_STEPS);
+        let mut live = None;
+        if !is_costly && chain.group().is_alone() {
+            let none = States::none(chain.states())?;
+            live = Some(chain.with_graph(|graph| query.live_states(graph, stop.unwrap_or(&none)))?);
+        }
+        if chain.kind == Kind::Dtmc || live.is_none() && stop.is_none() {
+            return Ok(Self { live, rate });
+        }
+        let is_left = |state| match &live {
+            Some(live) => live.contains(state),
+            None => stop.is_none_or(|stop| !stop.contains(state)),
         };
-        // The product's roundings, and nine for the diagonal, the shift, 1/Λ, the scaling, Λt and
-        // the weights.
-        let step_error = (chain.incoming.roundings + 9) as f64 * ROUNDING + chain.defect;
-        let steps = rate * latest;
-        if steps > MOST_STEPS {
-            return Err(Error::NotConverged(format!(
-                "the time {latest:e} takes {steps:.1e} steps, and the limit is {MOST_STEPS:e}: ask for an \
-                 earlier time, or the long run"
-            )));
-        }
-        if steps * step_error > query.tolerance.rtol && query.tolerance.atol == 0.0 {
-            return Err(Error::NotConverged(format!(
-                "the time {latest} takes {steps:.1e} steps, whose rounding errors may reach \
-                 {:.1e} of the answer: loosen rtol, or ask for an earlier time or the long run",
-                steps * step_error
-            )));
-        }
-        let is_tiny = chain.states() + chain.transitions() < TINY && steps > MANY_STEPS;
-        let matrix = chain.incoming.on(if is_tiny { Device::CPU } else { chain.device() })?;
-        Ok(Self { kind: chain.kind, rate, step_error, matrix })
+        let matrix = chain.incoming.on(Device::CPU)?;
+        let host = matrix.host();
+        let rate = |state| if is_left(state) { -host.diagonal(state) } else { 0.0 };
+        Ok(Self { rate: matrix.group.largest(cpu::largest(host.rows, rate))?, live })
     }
 
-    fn weights(&self, time: f64) -> Weights {
-        match self.kind {
-            Kind::Ctmc => Weights::poisson(self.rate * time),
-            Kind::Dtmc => Weights::exactly(time as usize),
-        }
-    }
-
-    fn sweep(&self, query: Query, stop: Option<&States>) -> Result<Sweep<'_>> {
-        let step = match self.kind {
-            Kind::Ctmc => Affine { shift: self.rate, scale: 1.0 / self.rate },
-            Kind::Dtmc => Affine::PLAIN,
-        };
-        Sweep::new(&self.matrix, step, &query.chain.start, stop)
-    }
-
-    /// The relative error of a weighted sum of iterates, up to this step.
-    fn rounding(&self, steps: usize) -> f64 {
-        (steps as f64 * self.step_error + 8.0 * ROUNDING).exp_m1()
-    }
-
-    /// The probability that may have been lost to underflow by this step.
-    fn underflow(&self, steps: usize) -> f64 {
-        let terms = steps as f64 * self.matrix.all_terms() as f64;
-        terms * (sweep::FLUSHED + f64::MIN_POSITIVE / self.rate)
-    }
-
-    fn answer<V>(&self, value: V, error: f64, steps: usize) -> Answer<V> {
-        let method = if self.kind == Kind::Ctmc { Method::Uniformization } else { Method::Steps };
-        Answer { value, error, error_is_bound: true, method, steps }
-    }
-}
-
-/// The term of the series for each step, from the first that any time needs.
-struct Record<'a> {
-    series: Series<'a>,
-    rate: f64,
-    first: usize,
-    /// The step that comes next.
-    next: usize,
-    total: Compensated,
-    terms: Vec<f64>,
-}
-
-impl Record<'_> {
-    fn push(&mut self, observed: f64) -> Result<()> {
-        let before = self.total.value();
-        self.total.add(observed);
-        if self.next >= self.first {
-            let term = match self.series {
-                Series::Instant => observed,
-                Series::Cumulative => before / self.rate,
-                Series::Absorbed(_) => self.total.value(),
-            };
-            cpu::push(&mut self.terms, term)?;
-        }
-        self.next += 1;
-        Ok(())
-    }
-
-    /// An upper bound on a term, for values up to one.
-    fn limit(&self, step: usize) -> f64 {
-        if let Series::Cumulative = self.series { step as f64 / self.rate } else { 1.0 }
-    }
-
-    /// The weighted sum of the terms so far, and a bound on that of the rest for values up to one.
-    fn weigh(&self, weights: &Weights) -> (f64, f64) {
-        let mut sum = Compensated::default();
-        let mut missing = 0.0;
-        for (step, weight) in weights.iter() {
-            match self.terms.get(step - self.first) {
-                Some(term) => sum.add(weight * term),
-                None => missing += weight * self.limit(step),
+    /// The cheaper of the methods that have a bound, and its modelled seconds.
+    fn bounded_way(&self, query: Query, time: f64) -> (Way, f64) {
+        let steps = self.rate * time;
+        let sweep = uniformization::seconds(query, steps);
+        let density = query.chain.incoming.all_terms() as f64 / query.chain.states() as f64;
+        let squaring =
+            self.live.as_ref().map(|live| squaring::seconds(query, (live.len(), density), steps));
+        match squaring {
+            Some(squaring) if squaring < sweep.min(PATIENCE.1) && sweep > QUICK => {
+                (Way::Stiff(Stiff::Squaring), squaring)
             }
+            _ => (Way::Sweep, sweep),
         }
-        (sum.value(), missing)
     }
+
+    /// Has `run` answer for groups of the times, each in the way that suits its latest.
+    fn in_groups<R>(
+        &self,
+        query: Query,
+        times: &[f64],
+        run: impl Fn(Way, &[f64]) -> Result<Vec<R>>,
+    ) -> Result<Vec<R>> {
+        let mut order = cpu::listed(0..times.len())?;
+        order.sort_by(|&a, &b| times[a].total_cmp(&times[b]));
+        let sorted = cpu::listed(order.iter().map(|&place| times[place]))?;
+        let mut answers = cpu::listed(times.iter().map(|_| None))?;
+        let mut rest = &sorted[..];
+        while let Some(&latest) = rest.last() {
+            let (bounded, seconds) = self.bounded_way(query, latest);
+            let is_stiff = query.chain.kind == Kind::Ctmc && self.rate * latest >= STIFF_STEPS;
+            let mut found = None;
+            if is_stiff && self.live.is_some() && seconds > PATIENCE.0 {
+                let first = rest.partition_point(|&time| time < SHARED_SPAN * latest);
+                match run(Way::Stiff(Stiff::Implicit), &rest[first..]) {
+                    Err(Error::NotConverged(_) | Error::OutOfMemory { .. })
+                        if seconds <= PATIENCE.1 => {}
+                    outcome => found = Some(outcome?),
+                }
+            }
+            let found = found.map_or_else(|| run(bounded, rest), Ok)?;
+            rest = &rest[..rest.len() - found.len()];
+            order[rest.len()..]
+                .iter()
+                .zip(found)
+                .for_each(|(&place, answer)| answers[place] = Some(answer));
+        }
+        cpu::listed(answers.into_iter().flatten())
+    }
+
+    fn live(&self) -> &States {
+        self.live.as_ref().expect("only a sweep can do without them")
+    }
+}
+
+fn check_time(kind: Kind, time: f64) -> Result<()> {
+    require!(time >= 0.0 && time.is_finite(), "a time must be finite and at least 0, not {time}");
+    let is_whole = kind == Kind::Ctmc || time.fract() == 0.0;
+    require!(is_whole, "in discrete time a time counts steps, and cannot be {time}");
+    Ok(())
+}
+
+/// The answer for every time, if the graph settles it.
+fn settled(query: Query, question: Question, reach: &Reach) -> Result<Option<Answer<PerState>>> {
+    let Question { observed, series, stop } = question;
+    let chain = query.chain;
+    let group = chain.group();
+    let (least, most) = observed.range(group)?;
+    let at_start = group.total(chain.start.mean(|state| observed.of(state)))?;
+    let is_live = |state| stop.is_none_or(|stop| !stop.contains(state));
+    let has_live_start = group.any(chain.start.iter().any(|(state, _)| is_live(state)))?;
+    let is_never_observed = match (&reach.live, observed, series) {
+        _ if least == most => true,
+        (None, ..) => false,
+        (Some(live), Observed::Set(target), Series::Absorbed) => {
+            chain.with_graph(|graph| graph.reaching(target, live))?.is_empty()
+        }
+        (Some(live), ..) => live.iter().all(|state| observed.of(state) == 0.0),
+    };
+    Ok(match query.wants_all_states {
+        true if is_never_observed => Some(Answer::of_graph(query, |state| observed.of(state))?),
+        false if is_never_observed || !has_live_start => {
+            Some(Answer::exact(at_start.min(1.0)).for_start_alone())
+        }
+        _ => None,
+    })
 }
 
 pub(super) fn values(
     query: Query,
     times: &[f64],
-    observed: Observed,
-    series: Series,
-) -> Result<Vec<Answer>> {
-    let chain = query.chain;
-    let group = query.chain.group();
-    let stop = if let Series::Absorbed(stop) = series { Some(stop) } else { None };
-    let live = live_states(query, times, stop)?;
-    let (least, most) = observed.range(group)?;
-    let at_start = group.total(chain.start.mean(|state| observed.of(state)))?;
-    let has_live_start = stop.is_none_or(|stop| chain.start.iter().any(|(i, _)| !stop.contains(i)));
-    let largest = most.max(-least);
-    let has_stopped = !group.any(has_live_start)?;
-    if largest == 0.0 || has_stopped || times.is_empty() {
-        return Ok(vec![Answer::exact(at_start.min(1.0)); times.len()]);
+    question: Question,
+) -> Result<Vec<Answer<PerState>>> {
+    let reach = Reach::new(query, times, question.stop)?;
+    if let Some(answer) = settled(query, question, &reach)? {
+        return cpu::filled(times.len(), answer);
     }
-
-    if let Some(live) = live.as_ref().filter(|_| at_start == 0.0) {
-        let is_never_observed = match (&observed, stop) {
-            (Observed::Set(target), Some(_)) => chain.graph()?.reaching(target, live)?.is_empty(),
-            _ => live.iter().all(|state| observed.of(state) == 0.0),
-        };
-        if is_never_observed {
-            return Ok(vec![Answer::exact(0.0); times.len()]);
+    reach.in_groups(query, times, |way, times| match way {
+        Way::Sweep if !query.wants_all_states => {
+            let answers = uniformization::values(query, times, question, reach.rate)?;
+            cpu::listed(answers.into_iter().map(Answer::for_start_alone))
         }
-    }
-
-    let dtmc = Uniformized::new(query, times, largest_rate(query, live.as_ref(), stop)?)?;
-    let [earliest, latest] =
-        [f64::min, f64::max].map(|pick| times.iter().copied().fold(times[0], pick));
-    let longest_span = if let Series::Cumulative = series { latest } else { 1.0 };
-    let first = dtmc.weights(earliest).first().saturating_sub(1);
-    let total = Compensated::default();
-    let terms = Vec::new();
-    let mut record = Record { series, rate: dtmc.rate, first, next: 0, total, terms };
-    record.push(at_start)?;
-    let mut sweep = dtmc.sweep(query, stop)?;
-    let mut probe = Probe::new(observed, &dtmc.matrix)?;
-    let longest = dtmc.weights(latest);
-    let mut tail = TRUNCATION;
-    loop {
-        let last = *longest.truncation_points(tail).end();
-        while record.next <= last {
-            let count = sweep.batch().min(last + 1 - record.next);
-            if matches!(series, Series::Instant) && record.next + count <= first {
-                sweep.skip(count)?;
-                record.next += count;
-            } else {
-                sweep
-                    .observe(count, &mut probe)?
-                    .into_iter()
-                    .try_for_each(|value| record.push(value))?;
-            }
-            (query.progress)(record.next as f64 / last as f64);
-        }
-
-        let mut answers = Vec::new();
-        let mut miss = None;
-        for &time in times {
-            interrupt::check()?;
-            let weights = dtmc.weights(time);
-            let steps = last.min(weights.last());
-            let (value, missing) = record.weigh(&weights);
-            let span = if let Series::Cumulative = series { time } else { 1.0 };
-            let underflow = if time > 0.0 { longest_span * dtmc.underflow(steps + 1) } else { 0.0 };
-            let magnitude = value.abs() + 2.0 * span * most.min(-least);
-            let error = (dtmc.rounding(steps) + probe.rounding) * magnitude
-                + largest * (missing + underflow);
-            let tolerance = query.tolerance.for_rewards(span * least, span * most);
-            if error > tolerance.allows(value).max(SMALLEST * longest_span * largest)
-                || !value.is_finite()
-            {
-                miss = Some(tolerance.missed(value, error));
-            }
-            cpu::push(
-                &mut answers,
-                dtmc.answer(value, error, last).within(span * least, span * most),
-            )?;
-        }
-        match miss {
-            None => return Ok(answers),
-            Some(error) if last == longest.last() => return Err(error),
-            Some(_) => tail *= tail,
-        }
-    }
+        Way::Sweep => by_signs(query, times, question, |query, observed| {
+            uniformization::of_all_states(query, times, (question, observed), reach.rate)
+        }),
+        Way::Stiff(method) => by_signs(query, times, question, |query, observed| {
+            stiff::values(query, (method, reach.live()), times, (question.series, observed))
+        }),
+    })
 }
 
-/// Checks the times, and finds the states that the chain can be in before it stops. `None` if that
-/// search would cost much compared with the sweep, as it does on several ranks.
-fn live_states(query: Query, times: &[f64], stop: Option<&States>) -> Result<Option<States>> {
-    let chain = query.chain;
-    for &time in times {
-        require!(
-            time >= 0.0 && time.is_finite(),
-            "a time must be finite and at least 0, not {time}"
-        );
-        let is_whole = chain.kind == Kind::Ctmc || time.fract() == 0.0;
-        require!(is_whole, "in discrete time a time counts steps, and cannot be {time}");
+/// Has `solve` answer for the gains and for the losses, each scaled to about one.
+fn by_signs(
+    query: Query,
+    times: &[f64],
+    question: Question,
+    solve: impl Fn(Query, &[f64]) -> Result<Vec<Answer<Values>>>,
+) -> Result<Vec<Answer<PerState>>> {
+    let (least, most) = question.observed.range(query.chain.group())?;
+    let span = |time: f64| if question.series == Series::Cumulative { time } else { 1.0 };
+    let signed = split_by_sign(query.chain.states(), |state| question.observed.of(state))?;
+    // Where they cancel, the tolerance is that of a thousandth of them.
+    let share = if signed.len() > 1 { 4e-4 } else { 0.9 };
+    let mut parts = cpu::listed(times.iter().map(|_| Vec::new()))?;
+    for (unit, observed) in &signed {
+        let own =
+            query.rtol(share * query.tolerance.rtol).atol(0.4 * query.tolerance.atol / unit.abs());
+        parts
+            .iter_mut()
+            .zip(solve(own, observed)?)
+            .for_each(|(parts, answer)| parts.push((*unit, answer)));
     }
-    let rate = if chain.kind == Kind::Ctmc { chain.largest_rate } else { 1.0 };
-    let is_costly = chain.states() + chain.transitions() > SEARCHED
-        && times.iter().all(|time| rate * time < 10.0 * MANY_STEPS);
-    if is_costly || !chain.group().is_alone() {
-        return Ok(None);
-    }
-    long_run::reachable_before(query, stop.unwrap_or(&States::none(chain.states())?)).map(Some)
+    cpu::collect(parts.into_iter().zip(times).map(|(parts, &time)| {
+        let (least, most) = (span(time) * least, span(time) * most);
+        let mut tolerance = query.tolerance.for_rewards(least, most);
+        if query.wants_all_states && !parts.iter().all(|(_, part)| part.error_is_bound) {
+            let largest = |(unit, part): &(f64, Answer<Values>)| {
+                unit.abs() * implicit::least_resolved(&part.value.values)
+            };
+            tolerance.atol =
+                tolerance.atol.max(tolerance.rtol * parts.iter().map(largest).sum::<f64>());
+        }
+        match combine(Query { tolerance, ..query }, &parts, span(time))? {
+            (answer, worst) if worst.is_acceptable() => Ok(answer.all_within(least, most)),
+            (_, worst) => Err(tolerance.missed(worst.value, worst.error)),
+        }
+    }))
 }
 
-/// The largest −Q(i, i) among the states that the chain may leave.
-fn largest_rate(query: Query, live: Option<&States>, stop: Option<&States>) -> Result<f64> {
-    let is_left = |state| match (live, stop) {
-        (Some(live), _) => live.contains(state),
-        (None, stop) => stop.is_none_or(|stop| !stop.contains(state)),
-    };
-    if live.is_none() && stop.is_none() {
-        return Ok(query.chain.largest_rate);
-    }
-    let matrix = query.chain.incoming.on(Device::CPU)?;
-    let host = matrix.host();
-    let rate = |state| if is_left(state) { -host.diagonal(state) } else { 0.0 };
-    matrix.group.largest(cpu::largest(host.rows, rate))
+/// The probability of reaching `target` by each time, with no earlier visit to `avoid`.
+pub(super) fn reach_within(
+    query: Query,
+    times: &[f64],
+    target: States,
+    avoid: States,
+) -> Result<Vec<Answer<PerState>>> {
+    let stop = &avoid.or(&target);
+    values(
+        query,
+        times,
+        Question { observed: &Observed::Set(target), series: Series::Absorbed, stop: Some(stop) },
+    )
 }
 
 pub(super) fn distributions(query: Query, times: &[f64]) -> Result<Vec<Answer<Array<f64>>>> {
-    let dtmc = Uniformized::new(
-        query,
-        times,
-        largest_rate(query, live_states(query, times, None)?.as_ref(), None)?,
-    )?;
-    let tail = TRUNCATION.min(query.tolerance.allows(0.5)) / 2.0;
-    let trimmed = |&time: &f64| interrupt::check().map(|()| dtmc.weights(time).trimmed(tail));
-    let (weights, lost): (Vec<_>, Vec<f64>) = times.iter().map(trimmed).collect::<Result<_>>()?;
-    let last = weights.iter().map(Weights::last).max().unwrap_or(0);
-    let error = |k: usize| {
-        let steps = weights[k].last();
-        lost[k] + dtmc.rounding(steps) + dtmc.underflow(steps)
-    };
-    if let Some(error) =
-        (0..times.len()).map(error).find(|&error| error > query.tolerance.allows(1.0))
-    {
-        return Err(query.tolerance.missed(1.0, error));
-    }
-
-    let mut sweep = dtmc.sweep(query, None)?;
-    let sums = times.iter().map(|_| Array::zeros(dtmc.matrix.device(), dtmc.matrix.rows));
-    let mut sums = sums.collect::<Result<Vec<_>>>()?;
-    let mut done = 0;
-    // Even steps add the iterates before and after them, so this may take one step more than
-    // needed.
-    while done <= last {
-        let count = sweep.batch().min(last + 1 - done);
-        sweep.collect(done..done + count, &weights, &mut sums)?;
-        done += count;
-        (query.progress)(done as f64 / last.max(1) as f64);
-    }
-    let answer = |(k, sum): (_, Array<f64>)| {
-        Ok(dtmc.answer(sum.into_device(query.chain.device())?, error(k), last))
-    };
-    sums.into_iter().enumerate().map(answer).collect()
+    let reach = Reach::new(query, times, None)?;
+    reach.in_groups(query, times, |way, times| match way {
+        Way::Sweep => uniformization::distributions(query, times, reach.rate),
+        Way::Stiff(method) => stiff::distributions(query, (method, reach.live()), times),
+    })
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::primitives::Compensated;
+use crate::{Result, cpu};
 
 /// Weights below this fraction of the largest are left out.
 const NEGLIGIBLE: f64 = 1e-290;
@@ -36,6 +37,17 @@ impl Weights {
         let total = Compensated::sum(values.iter().copied());
         values.iter_mut().for_each(|value| *value /= total);
         Self { first, values }
+    }
+
+    /// The weights that give the integral up to the time: P(more than k steps) / rate for step k.
+    pub fn accumulated(self, rate: f64) -> Result<Self> {
+        let mut values = cpu::zeros(self.last().max(1))?;
+        let mut later = 0.0;
+        for (step, value) in values.iter_mut().enumerate().rev() {
+            later += self.of(step + 1);
+            *value = later / rate;
+        }
+        Ok(Self { first: 0, values })
     }
 
     pub fn first(&self) -> usize {

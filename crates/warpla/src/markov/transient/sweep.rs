@@ -11,7 +11,6 @@ use crate::cuda::{BLOCK, Gpu, Grid, Source, source};
 use crate::group::Group;
 use crate::markov::answer::ROUNDING;
 use crate::markov::compact::{Affine, Compact, HEADER, Operand, SLICE};
-use crate::markov::start::Start;
 use crate::markov::states::States;
 use crate::primitives::{Compensated, Sum, dot_of_slices};
 use crate::scalar::element;
@@ -65,13 +64,15 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub fn new(observed: Observed, matrix: &Compact) -> Result<Self> {
+    pub fn new(observed: &Observed, matrix: &Compact) -> Result<Self> {
         let device = matrix.device();
         let (set, values) = match observed {
-            Observed::Set(set) => (Some(Array::from(set.words).into_device(device)?), None),
-            Observed::Values(values) => (None, Some(Array::from(values).into_device(device)?)),
+            Observed::Set(set) => (Some(View::from(&set.words).to_device(device)?), None),
+            Observed::Values(values) => (None, Some(View::from(values).to_device(device)?)),
         };
         let group = &matrix.group;
+        // A term goes through at most the additions of a CPU task of 4096 rows, or of one thread of a
+        // block, and 3 for each other rank.
         let own = matrix.rows.min(4096 + matrix.rows / BLOCK);
         let rounding = group.largest((own + 3 * (group.size() - 1)) as f64)? * ROUNDING;
         Ok(Self { set, values, sums: Sum::several(device, LONGEST_BATCH)?, rounding })
@@ -133,12 +134,10 @@ impl<'a> Sweep<'a> {
     pub fn new(
         matrix: &'a Compact,
         step: Affine,
-        start: &Start,
+        x: Array<f64>,
         stop: Option<&States>,
     ) -> Result<Self> {
         let device = matrix.device();
-        let is_live = |i| stop.is_none_or(|stop| !stop.contains(i));
-        let x = start.as_vector(device, matrix.columns, is_live)?;
         Ok(Self {
             matrix,
             step,

@@ -24,7 +24,8 @@ const MOST_COMPLEXITY: usize = 5;
 pub(super) struct Transfer<S> {
     pub prolongation: LevelMatrix<S>,
     pub restriction: LevelMatrix<S>,
-    galerkin: Galerkin,
+    /// Given levels have none, and take no new values.
+    pub galerkin: Option<Galerkin>,
 }
 
 /// The next level, while it is being set up.
@@ -36,7 +37,8 @@ pub(super) struct Coarser<W, S> {
 
 impl<S: Scalar> Transfer<S> {
     pub fn bytes(&self) -> usize {
-        self.prolongation.bytes() + self.restriction.bytes() + self.galerkin.bytes()
+        let plans = self.galerkin.as_ref().map_or(0, Galerkin::bytes);
+        self.prolongation.bytes() + self.restriction.bytes() + plans
     }
 
     /// The next level for new values of this one.
@@ -48,9 +50,10 @@ impl<S: Scalar> Transfer<S> {
     ) -> Result<Coarser<W, S>> {
         let r = self.restriction.to_csr()?;
         let p = self.prolongation.to_csr()?;
+        let galerkin = self.galerkin.as_ref().expect("a coarsener has made it");
         let matrix = match nature.is_hermitian {
-            true => self.galerkin.multiply_hermitian([&r, a, &p])?,
-            false => self.galerkin.multiply([&r, a, &p])?,
+            true => galerkin.multiply_hermitian([&r, a, &p])?,
+            false => galerkin.multiply([&r, a, &p])?,
         };
         let diagonal = diagonal.coarser(&matrix, &r, nature)?;
         Ok(Coarser { transfer: self.clone(), matrix, diagonal })
@@ -117,7 +120,7 @@ impl<W: Scalar> Coarsener<W> {
         let transfer = Transfer {
             prolongation: LevelMatrix::new(&p, false)?,
             restriction: LevelMatrix::new(&r, false)?,
-            galerkin,
+            galerkin: Some(galerkin),
         };
         let diagonal = diagonal.coarser(&matrix, &r, self.nature)?;
         Ok(Some(Coarser { transfer: transfer.into(), matrix, diagonal }))

@@ -18,9 +18,9 @@ pub(super) const MOST_ROWS: usize = 512;
 const THREADS: usize = 1024;
 
 pub(super) struct DenseInverse<W> {
-    rows: usize,
+    pub rows: usize,
     /// Row by row.
-    entries: Array<W>,
+    pub entries: Array<W>,
     /// Whether it has met a null vector, other than a row of zeros.
     pub is_singular: bool,
 }

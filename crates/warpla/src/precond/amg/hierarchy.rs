@@ -6,6 +6,7 @@ use super::AmgOptions;
 use super::coarsener::{Coarsener, Coarser, Transfer};
 use super::dense::DenseInverse;
 use super::diagonal::{Diagonal, Nature};
+use super::given::GivenLevel;
 use super::level_matrix::{LevelMatrix, Relaxation, Update};
 use super::smoother::{self, Smoother, Vectors};
 use crate::precond::{Built, Context, Summary};
@@ -24,6 +25,7 @@ struct Level<S> {
     matrix: LevelMatrix<S>,
     smoother: Smoother<S>,
     transfer: Option<Arc<Transfer<S>>>,
+    visits_next_twice: bool,
 }
 
 enum CoarseSolver<W, S> {
@@ -44,6 +46,42 @@ pub(super) struct Settings<'a> {
     pub options: &'a AmgOptions,
     pub nature: Nature,
     pub context: Context,
+}
+
+impl Hierarchy<f64, f64> {
+    pub fn of_levels(
+        given: impl Iterator<Item = Result<GivenLevel>>,
+        inverse: Option<Array<f64>>,
+    ) -> Result<Self> {
+        let mut hierarchy = Self { levels: Vec::new(), coarse_solver: None, sizes: Vec::new() };
+        for level in given {
+            let GivenLevel { matrix, scales, transfer, visits_next_twice } = level?;
+            let transfer = transfer.map(|matrices| {
+                let [restriction, prolongation] =
+                    matrices.map(|it| LevelMatrix::for_many_cycles(&it));
+                let transfer = Transfer {
+                    restriction: restriction?,
+                    prolongation: prolongation?,
+                    galerkin: None,
+                };
+                Ok::<_, crate::Error>(Arc::new(transfer))
+            });
+            hierarchy.sizes.push((matrix.rows(), matrix.nnz()));
+            hierarchy.levels.push(Level {
+                matrix: LevelMatrix::for_many_cycles(&matrix)?,
+                smoother: Smoother::jacobi(scales),
+                transfer: transfer.transpose()?,
+                visits_next_twice,
+            });
+        }
+        if let Some(entries) = inverse {
+            let rows = entries.len().isqrt();
+            hierarchy.sizes.push((rows, entries.len()));
+            let inverse = DenseInverse { rows, entries, is_singular: false };
+            hierarchy.coarse_solver = Some(CoarseSolver::Dense(inverse));
+        }
+        Ok(hierarchy)
+    }
 }
 
 impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
@@ -82,6 +120,7 @@ impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
                     None => Smoother::polynomial(&diagonal, degree, nature)?,
                 },
                 transfer: coarser.as_ref().map(|coarser| coarser.transfer.clone()),
+                visits_next_twice: false,
             });
             match coarser {
                 Some(Coarser { matrix, diagonal: next, .. }) => (a, diagonal) = (matrix, next),
@@ -103,29 +142,34 @@ impl<W: Scalar, S: Scalar> Hierarchy<W, S> {
         self.levels.get(depth)?.smoother.first_step()
     }
 
-    /// One V-cycle from a zero guess: x ≈ A⁻¹ b on this level. `work` starts with its vectors.
+    /// One cycle from a zero guess: x ≈ A⁻¹ b on this level. `work` starts with its vectors.
     pub fn cycle(&self, depth: usize, work: &mut [Vectors<S>]) -> Result<()> {
-        let (own, coarser) = work.split_first_mut().expect("each level has its vectors");
-        let Some(Level { matrix, smoother, transfer }) = self.levels.get(depth) else {
+        let own = &mut work[0];
+        let Some(Level { matrix, smoother, .. }) = self.levels.get(depth) else {
             return self.coarse_solver.as_ref().expect("it follows the last level").solve(own);
         };
         smoother.start(matrix, own)?;
+        self.correct_and_smooth(depth, work)
+    }
+
+    /// The rest of a cycle, after its first smoothing.
+    fn correct_and_smooth(&self, depth: usize, work: &mut [Vectors<S>]) -> Result<()> {
+        let (own, coarser) = work.split_first_mut().expect("each level has its vectors");
+        let Level { matrix, smoother, transfer, visits_next_twice } = &self.levels[depth];
         if let Some(transfer) = transfer {
-            matrix.multiply(
-                own.count,
-                own.x.view(),
-                Update::residual(own.b.view(), own.spare.view_mut()),
-            )?;
+            let residual = Update::residual(own.b.view(), own.spare.view_mut());
+            matrix.multiply(own.count, own.x.view(), residual)?;
             let Vectors { b, x, .. } = &mut coarser[0];
             let restricted =
                 Update::restrict(b.view_mut(), self.first_step(depth + 1), x.view_mut());
             transfer.restriction.multiply(own.count, own.spare.view(), restricted)?;
             self.cycle(depth + 1, coarser)?;
-            transfer.prolongation.multiply(
-                own.count,
-                coarser[0].x.view(),
-                Update::add(own.x.view_mut()),
-            )?;
+            if let Some(next) = self.levels.get(depth + 1).filter(|_| *visits_next_twice) {
+                next.smoother.improve(&next.matrix, &mut coarser[0])?;
+                self.correct_and_smooth(depth + 1, coarser)?;
+            }
+            let corrected = Update::add(own.x.view_mut());
+            transfer.prolongation.multiply(own.count, coarser[0].x.view(), corrected)?;
         }
         smoother.improve(matrix, own)
     }

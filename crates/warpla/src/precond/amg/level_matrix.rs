@@ -186,12 +186,22 @@ impl<S: Scalar> LevelMatrix<S> {
     /// Rounded to `S`, in the form with the faster product. It shares no array that a caller owns
     /// if `is_borrowed`.
     pub fn new<W: Scalar>(a: &Csr<W>, is_borrowed: bool) -> Result<Self> {
+        Self::sliced_from(TEAM_LOADS, a, is_borrowed)
+    }
+
+    /// The same for so many cycles that slices repay their set-up even for the shortest rows.
+    pub fn for_many_cycles(a: &Csr<S>) -> Result<Self> {
+        Self::sliced_from(0.0, a, false)
+    }
+
+    /// `shortest` is the least mean length of the rows for slices.
+    fn sliced_from<W: Scalar>(shortest: f64, a: &Csr<W>, is_borrowed: bool) -> Result<Self> {
         let (least, longest) = match a.device() == Device::CPU {
             true => (LEAST_SLICED_ON_CPU, f64::INFINITY),
             false if is_borrowed => (LEAST_SLICED_COPY, LONGEST_SLICED_ON_GPU),
             false => (LEAST_SLICED_ON_GPU, LONGEST_SLICED_ON_GPU),
         };
-        let may_gain = a.nnz() >= least && (TEAM_LOADS..=longest).contains(&a.mean_row_length());
+        let may_gain = a.nnz() >= least && (shortest..=longest).contains(&a.mean_row_length());
         if let Some(sliced) = may_gain.then(|| Sliced::if_faster(a)).transpose()?.flatten() {
             return Ok(Self::Sliced(sliced.into()));
         }

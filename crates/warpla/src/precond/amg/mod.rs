@@ -10,6 +10,7 @@ mod coarsener;
 mod cycle;
 mod dense;
 mod diagonal;
+mod given;
 mod hierarchy;
 mod level_matrix;
 mod multigrid;
@@ -18,6 +19,7 @@ mod row_units;
 mod smoother;
 mod tentative;
 
+pub(crate) use given::{GivenCycle, GivenLevel};
 pub use options::{AmgOptions, Coarsening};
 
 use super::{Built, Context, Recipe, Sample};

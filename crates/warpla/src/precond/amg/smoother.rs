@@ -78,6 +78,11 @@ impl<S: Scalar> Smoother<S> {
         })
     }
 
+    /// One step, which multiplies the residual by these scales.
+    pub fn jacobi(scales: Array<S>) -> Self {
+        Self { weights: vec![1.0], inverse: Inverse::Diagonal(scales) }
+    }
+
     /// Any preconditioner, damped where it would overshoot. That keeps the cycle definite.
     pub fn other<W: Scalar>(
         config: &PreconditionerConfig,

@@ -5,6 +5,11 @@ __global__ void count_columns(u64 nnz, const u32* columns, u64* counts) {
   if (const u64 entry = global_thread(); entry < nnz) atomicAdd(counts + columns[entry], u64(1));
 }
 
+__global__ void find_long_column(u64 n, const u64* counts, u64 longest, u64* first) {
+  if (const u64 column = global_thread(); column < n && counts[column] > longest)
+    atomicMin(first, column);
+}
+
 // Files each entry's row and column under its column, in no fixed order.
 template <typename W>
 __global__ void file_entries(Rows<W> a, u32 lanes, const u64* offsets, u32* filled, u32* rows,

@@ -3,8 +3,9 @@
 //! It counts the columns and sorts only within each. On a GPU the work for a column grows with the
 //! square of its length, so a matrix of any other kind is transposed by `adjoint_of_sum`.
 
+use super::adjoint_of_sum;
 use crate::cuda::{Gpu, Grid, Source, source};
-use crate::primitives::exclusive_scan;
+use crate::primitives::{exclusive_scan, first_reported};
 use crate::scalar::Math;
 use crate::sparse::csr::Csr;
 use crate::sparse::teams;
@@ -12,7 +13,27 @@ use crate::{Array, Result, Scalar, cpu};
 
 static KERNELS: Source = source!("counting_adjoint.cu", teams::HEADER);
 
-/// Aᴴ
+/// Up to this length of a column, counting beats sorting on a GPU.
+const SHORT_COLUMN: u64 = 2048;
+
+/// Aᴴ for a matrix of any kind.
+pub(crate) fn adjoint<W: Scalar>(a: &Csr<W>) -> Result<Csr<W>> {
+    if let Some(gpu) = a.device().gpu() {
+        let mut counts = Array::<u64>::zeros(a.device(), a.shape.1)?;
+        let arguments = (a.nnz() as u64, &a.columns, &mut counts);
+        gpu.launch(&KERNELS, "count_columns", Grid::Threads(a.nnz()), arguments)?;
+        let long = first_reported(gpu, |first| {
+            let arguments = (counts.len() as u64, &counts, SHORT_COLUMN, first);
+            gpu.launch(&KERNELS, "find_long_column", Grid::Threads(counts.len()), arguments)
+        })?;
+        if long.is_some() {
+            return adjoint_of_sum(a.share(), []);
+        }
+    }
+    counting_adjoint(a)
+}
+
+/// Aᴴ for a matrix whose columns are known to be short.
 pub(crate) fn counting_adjoint<W: Scalar>(a: &Csr<W>) -> Result<Csr<W>> {
     let device = a.device();
     let mut adjoint = Csr {

@@ -1,7 +1,6 @@
 //! Operations that make a CSR matrix, one in each file.
 
 mod adjoint;
-mod aggregates;
 mod counting_adjoint;
 mod from_rows;
 mod galerkin;
@@ -10,8 +9,7 @@ mod product;
 mod selector;
 
 pub(crate) use adjoint::adjoint_of_sum;
-pub(crate) use aggregates::{Aggregates, galerkin_off_diagonal};
-pub(crate) use counting_adjoint::counting_adjoint;
+pub(crate) use counting_adjoint::{adjoint, counting_adjoint};
 pub(crate) use from_rows::csr_of_rows;
 pub(crate) use galerkin::Galerkin;
 pub(crate) use product::{Factor, Order, ProductPlan, product};

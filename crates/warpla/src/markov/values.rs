@@ -1,0 +1,151 @@
+//! Values of all start states, which the backward equations give at once.
+
+use super::answer::{ROUNDING, SMALLEST};
+use super::{Answer, Query};
+use crate::primitives::vector::power_of_two_near;
+use crate::{Result, cpu};
+
+/// The value of a query from each start state. See [`Query::all_states`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PerState {
+    /// The value for the chain's own start, or NaN if that is not known.
+    pub at_start: f64,
+    /// One for each state.
+    pub values: Vec<f64>,
+    /// Where no reward is negative, a value v is off by at most `relative` v + `absolute`.
+    pub(super) relative: f64,
+    pub(super) absolute: f64,
+}
+
+impl Answer {
+    /// As the answer to a query that does not want all states.
+    pub(super) fn for_start_alone(self) -> Answer<PerState> {
+        let values = Vec::new();
+        self.with(
+            PerState { at_start: self.value, values, relative: 0.0, absolute: self.error },
+            self.error,
+        )
+    }
+}
+
+/// Nonnegative values, of which each v is off by at most `relative` v + `absolute`.
+pub(super) struct Values {
+    pub values: Vec<f64>,
+    pub relative: f64,
+    pub absolute: f64,
+}
+
+impl Values {
+    /// From those of all states to those that the query wants: the same, or only that of its start.
+    pub fn wanted_by(self, query: Query) -> Self {
+        if query.wants_all_states {
+            return self;
+        }
+        let start = &query.chain.start;
+        let values = vec![start.mean(|state| self.values[state])];
+        Self { values, relative: self.relative + start.rounding(), ..self }
+    }
+}
+
+/// Splits rewards into gains and losses, so that all terms of an analysis are nonnegative. Each part
+/// that is present comes with its unit: a signed power of two that brings its largest value near 1.
+pub(super) fn split_by_sign(
+    len: usize,
+    reward: impl Fn(usize) -> f64 + Sync,
+) -> Result<Vec<(f64, Vec<f64>)>> {
+    let mut parts = Vec::new();
+    for sign in [1.0, -1.0] {
+        let largest = cpu::largest(len, |state| sign * reward(state));
+        if largest > 0.0 {
+            let unit = sign * power_of_two_near(largest);
+            parts.push((unit, cpu::tabulate(len, |state| (reward(state) / unit).max(0.0))?));
+        }
+    }
+    Ok(parts)
+}
+
+/// The value that is furthest from its tolerance.
+#[derive(Clone, Copy)]
+pub(super) struct Worst {
+    pub value: f64,
+    pub error: f64,
+    pub allowed: f64,
+}
+
+impl Worst {
+    pub fn is_acceptable(self) -> bool {
+        self.error <= self.allowed && self.value.is_finite()
+    }
+}
+
+/// Puts the parts of [`split_by_sign`] together again, from the values that the query wants of each.
+/// `span` is the value that a reward of 1 throughout would have, or its order of magnitude.
+pub(super) fn combine(
+    query: Query,
+    parts: &[(f64, Answer<Values>)],
+    span: f64,
+) -> Result<(Answer<PerState>, Worst)> {
+    let of_start = if query.wants_all_states { query.chain.start.rounding() } else { 0.0 };
+    let subtraction = if parts.len() > 1 { ROUNDING } else { 0.0 };
+    let floor = parts.iter().map(|(unit, _)| SMALLEST * span * unit.abs()).fold(0.0, f64::max);
+    let judged = |place: usize| {
+        let (mut value, mut error, mut smaller) = (0.0, 0.0, f64::INFINITY);
+        for (unit, Answer { value: part, .. }) in parts {
+            let term = unit * part.values[place];
+            value += term;
+            error +=
+                (part.relative + of_start + subtraction) * term.abs() + unit.abs() * part.absolute;
+            smaller = smaller.min(term.abs());
+        }
+        let cancelling = if parts.len() > 1 { smaller } else { 0.0 };
+        let tolerance = query.tolerance.for_rewards(-cancelling, cancelling);
+        Worst { value, error, allowed: tolerance.allows(value).max(floor) }
+    };
+    let len = if query.wants_all_states { query.chain.states() } else { 1 };
+    let excess = |place| match judged(place) {
+        own if !own.value.is_finite() => f64::INFINITY,
+        own if own.error == 0.0 => 0.0,
+        own => own.error / own.allowed,
+    };
+    let largest_excess = cpu::largest(len, excess);
+    let worst = judged(cpu::find(len, |place| excess(place) == largest_excess).unwrap_or(0));
+    let mut values = cpu::tabulate(len, |place| judged(place).value)?;
+    let at_start = match query.wants_all_states {
+        true => query.chain.start.mean(|state| values[state]),
+        false => values.remove(0),
+    };
+    let relative = parts.iter().map(|(_, part)| part.value.relative).fold(0.0, f64::max);
+    let absolute = parts.iter().map(|(unit, part)| unit.abs() * part.value.absolute).sum();
+    let answer = Answer {
+        error: cpu::largest(len, |place| judged(place).error),
+        ..Answer::exact(PerState { at_start, values, relative, absolute })
+    };
+    Ok((parts.iter().fold(answer, |answer, (_, part)| answer.merge_work(part)), worst))
+}
+
+impl Answer<PerState> {
+    /// Clamps the values to a range that holds the exact ones.
+    pub(super) fn all_within(mut self, least: f64, most: f64) -> Self {
+        let PerState { at_start, values, .. } = &mut self.value;
+        values.iter_mut().chain([at_start]).for_each(|value| *value = value.clamp(least, most));
+        self
+    }
+
+    /// For values that need no arithmetic. Only those that the query wants are asked for.
+    pub(super) fn of_graph(query: Query, value: impl Fn(usize) -> f64 + Sync) -> Result<Self> {
+        let start = &query.chain.start;
+        let of_first = value(start.states[0] as usize);
+        let is_uniform = start.iter().all(|(state, _)| value(state) == of_first);
+        let is_infinite = start.iter().any(|(state, _)| value(state) == f64::INFINITY);
+        let (at_start, error) = match () {
+            () if is_infinite => (f64::INFINITY, 0.0),
+            () if is_uniform => (of_first, 0.0),
+            () => (start.mean(&value), start.rounding() * start.mean(|state| value(state).abs())),
+        };
+        let len = if query.wants_all_states { query.chain.states() } else { 0 };
+        let values =
+            PerState { at_start, values: cpu::tabulate(len, value)?, relative: 0.0, absolute: 0.0 };
+        Ok(Answer { error, ..Answer::exact(values) })
+    }
+}
