@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::annotations::{Annotations, Set};
 use super::compact::Buckets;
+use super::compact::states_per_task;
 use super::row_sums::RowSums;
 use super::single::SingleRows;
 use super::start::{Doubt, Start};
@@ -112,7 +113,8 @@ impl Builder {
 
     /// Calls `moves` once for each own state, on all threads.
     pub fn add_states(&mut self, moves: impl Fn(usize, &mut Moves) + Sync) -> Result<()> {
-        self.add_in_tasks(cpu::ranges(self.local_states(), cpu::TASK), |states, sink| {
+        let per_task = states_per_task(self.local_states().len());
+        self.add_in_tasks(cpu::ranges(self.local_states(), per_task), |states, sink| {
             for state in states {
                 sink.switch_to(state);
                 moves(state, sink);

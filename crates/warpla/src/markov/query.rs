@@ -6,7 +6,6 @@ use super::Chain;
 use super::answer::Tolerance;
 use super::graph::Graph;
 use super::states::States;
-use super::values::PerState;
 use crate::Result;
 
 /// A chain, and how accurate its answers must be. It comes from [`Chain::query`].
@@ -35,21 +34,10 @@ impl<V> Clone for Query<'_, V> {
 
 impl<V> Copy for Query<'_, V> {}
 
-impl From<PerState> for f64 {
-    fn from(values: PerState) -> Self {
-        values.at_start
-    }
-}
-
 impl<'a> Query<'a> {
     pub(super) fn new(chain: &'a Chain) -> Self {
         let tolerance = Tolerance { rtol: 1e-6, atol: 0.0 };
         Self { chain, tolerance, progress: &|_| (), wants_all_states: false, value: PhantomData }
-    }
-
-    /// Asks for the value from every state as well. An answer's error is then the largest among them.
-    pub fn all_states(self) -> Query<'a, PerState> {
-        Self { wants_all_states: true, ..self }.giving()
     }
 
     /// The states whose values are needed, other than those of `stop`, which the chain does not leave.

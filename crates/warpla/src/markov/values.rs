@@ -18,6 +18,19 @@ pub struct PerState {
     pub(super) absolute: f64,
 }
 
+impl From<PerState> for f64 {
+    fn from(values: PerState) -> Self {
+        values.at_start
+    }
+}
+
+impl<'a> Query<'a> {
+    /// Asks for the value from every state as well. An answer's error is then the largest among them.
+    pub fn all_states(self) -> Query<'a, PerState> {
+        Self { wants_all_states: true, ..self }.giving()
+    }
+}
+
 impl Answer {
     /// As the answer to a query that does not want all states.
     pub(super) fn for_start_alone(self) -> Answer<PerState> {

@@ -160,6 +160,11 @@ pub(super) struct Compact {
     has_local_rates: bool,
 }
 
+/// How many states a thread takes at a time. Few states can have many moves, so they are shared out too.
+pub(super) fn states_per_task(states: usize) -> usize {
+    (states / 16).clamp(256, cpu::TASK).next_power_of_two()
+}
+
 impl Compact {
     pub fn device(&self) -> Device {
         self.records.device()
@@ -205,7 +210,7 @@ impl Compact {
             }
             packer.finish()
         };
-        let tasks = cpu::ranges(0..diagonal.len(), cpu::TASK);
+        let tasks = cpu::ranges(0..diagonal.len(), states_per_task(diagonal.len()));
         cpu::in_waves(tasks, || Packer::new(group), pack, |batch| buckets.add(batch))?;
         buckets.into_compact(diagonal, None)
     }

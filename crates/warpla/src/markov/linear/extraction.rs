@@ -2,6 +2,7 @@
 
 use super::iteration::Expansions;
 use super::{Direction, Part};
+use crate::markov::compact::states_per_task;
 use crate::markov::generator::set_diagonal;
 use crate::markov::graph::{Graph, LEAST_ON_GPU, Resident};
 use crate::primitives::{two_sum, vector};
@@ -62,8 +63,7 @@ impl<'a> Extractor<'a> {
             });
         })?;
         // Each member's total rate, and the two parts of its exit rate.
-        let mut sums = cpu::zeros::<[f64; 3]>(len)?;
-        cpu::fill_with(&mut sums, |member| {
+        let sums = per_member(len, |member| {
             let [mut total, mut high, mut low] = [0.0; 3];
             outgoing.for_each_in_row(members[member] as usize, |state, rate| {
                 total += rate;
@@ -73,7 +73,7 @@ impl<'a> Extractor<'a> {
             });
             let (high, low) = two_sum(high, low);
             [total, high, low]
-        });
+        })?;
         let column =
             |which: usize| cpu::tabulate(len, |member| sums[member][which]).map(Array::from);
         set_diagonal(&mut matrix, &column(0)?)?;
@@ -88,14 +88,13 @@ impl<'a> Extractor<'a> {
     pub fn flows(&self, members: &[u32], values: &[f64]) -> Result<(Vec<f64>, usize)> {
         let Some(Resident { matrix, .. }) = self.resident_for(members)? else {
             let outgoing = self.graph.chain.host_graph()?.outgoing.host();
-            let mut sums = cpu::zeros::<(f64, usize)>(members.len())?;
-            cpu::fill_with(&mut sums, |member| {
+            let sums = per_member(members.len(), |member| {
                 let mut own = (0.0, 0);
                 outgoing.for_each_in_row(members[member] as usize, |state, rate| {
                     own = (own.0 + rate * values[state], own.1 + 1);
                 });
                 own
-            });
+            })?;
             let terms = sums.iter().map(|own| own.1).max().unwrap_or(0);
             return Ok((cpu::tabulate(sums.len(), |member| sums[member].0)?, terms));
         };
@@ -109,6 +108,19 @@ impl<'a> Extractor<'a> {
         let terms = cpu::largest(values.len(), |row| (offsets[row + 1] - offsets[row]) as f64);
         Ok((cpu::tabulate(own.len(), |member| 0.0 - own[member])?, terms as usize))
     }
+}
+
+/// A value for each member, which takes a pass over its moves.
+fn per_member<T: Copy + Default + Send>(
+    len: usize,
+    value: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    let mut values = cpu::filled(len, T::default())?;
+    let per_task = states_per_task(len);
+    cpu::for_each(values.chunks_mut(per_task).enumerate(), |(task, own)| {
+        own.iter_mut().zip(task * per_task..).for_each(|(own, member)| *own = value(member));
+    });
+    Ok(values)
 }
 
 fn whole<'a>(Resident { matrix, transpose }: &Resident) -> Part<'a> {

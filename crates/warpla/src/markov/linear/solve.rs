@@ -12,15 +12,19 @@ use crate::{Device, Error, Method, Result, interrupt};
 /// elimination gives its small probabilities their digits.
 const ALLOWANCE: f64 = 1e-3;
 const ALLOWANCE_FOR_DISTRIBUTIONS: f64 = 2e-2;
+/// The most entries for each state with which a chain counts as a mesh.
+const FEW_MOVES: usize = 10;
 /// The longest elimination that is begun once all iterations have failed, in seconds.
 const LAST_RESORT: f64 = 600.0;
 
 /// The iterations to try, cheapest first.
 pub(super) fn strategies(part: &Part) -> [Strategy; 4] {
     let strategy = |method, is_multilevel, window| Strategy { method, is_multilevel, window };
-    // A cycle gains a digit in the time of about 15 steps with Jacobi. On several ranks it does less
-    // well, as it leaves out the moves between them.
-    let window = if part.group.is_alone() { 15 } else { 30 };
+    // A cycle gains a digit in the time of about 15 steps with Jacobi. Where states have many moves, paths
+    // are short, and Jacobi soon makes up for a slow start. On several ranks a cycle does less well, as it
+    // leaves out the moves between them.
+    let has_few_moves = part.entries() <= FEW_MOVES * part.len();
+    let window = if part.group.is_alone() && has_few_moves { 15 } else { 30 };
     [
         strategy(Method::BiCgStab, false, window),
         strategy(Method::BiCgStab, true, 60),

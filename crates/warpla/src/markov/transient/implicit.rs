@@ -6,7 +6,7 @@
 //! is doubled until two runs agree, and their difference is the estimate of the error.
 
 use super::Series;
-use super::stiff::Problem;
+use super::problem::Problem;
 use crate::markov::answer::{ROUNDING, SMALLEST};
 use crate::markov::linear::{Direction, Resolvent};
 use crate::markov::values::Values;

@@ -8,6 +8,7 @@ mod double_double;
 mod implicit;
 mod interval;
 mod poisson;
+mod problem;
 mod squaring;
 mod stiff;
 mod support;

@@ -7,7 +7,7 @@
 
 use super::double_double::{Matrix, PAIR_ROUNDING, Pair, Row};
 use super::poisson::Weights;
-use super::stiff::Problem;
+use super::problem::Problem;
 use crate::direct::multiply_dense;
 use crate::markov::answer::ROUNDING;
 use crate::markov::linear::Direction;

@@ -1,22 +1,10 @@
 //! The cycle over levels that were built elsewhere, such as those of a Markov chain.
 
 use super::cycle::Cycle;
-use super::hierarchy::Hierarchy;
+use super::hierarchy::{GivenLevel, Hierarchy};
 use crate::operator::FusedOperator;
 use crate::primitives::Sum;
-use crate::sparse::csr::Csr;
 use crate::{Array, Result, View, ViewMut};
-
-/// A level, which is smoothed by one step of damped Jacobi before and after its correction.
-pub(crate) struct GivenLevel {
-    pub matrix: Csr<f64>,
-    /// The weight of that step, over each diagonal entry.
-    pub scales: Array<f64>,
-    /// The restriction to the next level, and the prolongation from it.
-    pub transfer: Option<[Csr<f64>; 2]>,
-    /// Whether the next level is cycled twice, as in a W-cycle.
-    pub visits_next_twice: bool,
-}
 
 pub(crate) struct GivenCycle(Cycle<f64, f64>);
 

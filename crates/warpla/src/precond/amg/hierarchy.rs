@@ -6,7 +6,6 @@ use super::AmgOptions;
 use super::coarsener::{Coarsener, Coarser, Transfer};
 use super::dense::DenseInverse;
 use super::diagonal::{Diagonal, Nature};
-use super::given::GivenLevel;
 use super::level_matrix::{LevelMatrix, Relaxation, Update};
 use super::smoother::{self, Smoother, Vectors};
 use crate::precond::{Built, Context, Summary};
@@ -19,6 +18,17 @@ pub(super) struct Hierarchy<W, S> {
     coarse_solver: Option<CoarseSolver<W, S>>,
     /// The rows and the entries of every level.
     sizes: Vec<(usize, usize)>,
+}
+
+/// A level that was built elsewhere. It gets one step of damped Jacobi before and after its correction.
+pub(crate) struct GivenLevel {
+    pub matrix: Csr<f64>,
+    /// The weight of that step, over each diagonal entry.
+    pub scales: Array<f64>,
+    /// The restriction to the next level, and the prolongation from it.
+    pub transfer: Option<[Csr<f64>; 2]>,
+    /// Whether the next level is cycled twice, as in a W-cycle.
+    pub visits_next_twice: bool,
 }
 
 struct Level<S> {

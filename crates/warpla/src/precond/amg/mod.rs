@@ -19,7 +19,8 @@ mod row_units;
 mod smoother;
 mod tentative;
 
-pub(crate) use given::{GivenCycle, GivenLevel};
+pub(crate) use given::GivenCycle;
+pub(crate) use hierarchy::GivenLevel;
 pub use options::{AmgOptions, Coarsening};
 
 use super::{Built, Context, Recipe, Sample};

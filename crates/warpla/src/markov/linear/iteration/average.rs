@@ -48,7 +48,7 @@ impl<'a> Average<'a> {
             Some(iterate) => iterate,
             none => none.insert(Iterate::of_values(part, POISSON, values)?),
         };
-        let mut system = systems.open(POISSON, strategy)?;
+        let mut system = POISSON.system(systems, strategy)?;
         iterate.improve(systems, &mut system, |iterate| iterate.still_wanted(allowed))?;
         let (value, error) = iterate.enclosure();
         let steps = systems.steps.get();

@@ -43,7 +43,7 @@ fn longest_hitting_time(
     let rewards = cpu::tabulate(part.len(), |member| f64::from(Some(member) == place))?;
     let equations = Equations { keeps: Keeps::Solution, ..POISSON };
     let mut iterate = Iterate::of_values(part, equations, &rewards)?;
-    let mut system = systems.open(equations, strategy)?;
+    let mut system = equations.system(systems, strategy)?;
     iterate.improve(systems, &mut system, |it| it.still_wanted(|g| 0.5 * g.max(0.0)))?;
     let (g, radius) = iterate.enclosure();
     let largest = iterate.solution_norms(part)?.largest;
@@ -72,7 +72,7 @@ impl Distribution {
                 none.insert(Iterate::new(part, BALANCE, zeros)?.corrected(part, uniform)?)
             }
         };
-        let mut system = systems.open(BALANCE, strategy)?;
+        let mut system = BALANCE.system(systems, strategy)?;
         if !is_transient && self.hitting_time.is_none() {
             // The bound m tends to be least for the likeliest state, which a rough z reveals.
             let total_rates = part.total_rates()?.to_vec()?;

@@ -5,7 +5,7 @@
 //! So all rounds cost the same, and ρ can fall by hundreds of decades.
 
 use super::expansion::{Expansion, Expansions, Norms, on_grid, round_to_grid};
-use super::system::{System, Systems};
+use super::system::{Strategy, System, Systems};
 use crate::markov::linear::{Direction, Part};
 use crate::primitives::vector;
 use crate::{Array, Result, View};
@@ -20,6 +20,12 @@ pub(super) struct Equations {
     /// Whether the constant c is an unknown. Otherwise it is zero.
     pub is_bordered: bool,
     pub keeps: Keeps,
+}
+
+impl Equations {
+    pub fn system(self, systems: &Systems, strategy: Strategy) -> Result<System> {
+        systems.open(self.direction, self.is_bordered, strategy)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -26,7 +26,7 @@ impl Shifted {
         self.0.take_if(|system| system.strategy != strategy);
         let system = match &mut self.0 {
             Some(system) => system,
-            none => none.insert(systems.open(equations, strategy)?),
+            none => none.insert(equations.system(systems, strategy)?),
         };
         let iterate = match iterate {
             Some(iterate) => iterate,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::bordered::{Bordered, Negated};
 use super::multilevel::Hierarchy;
-use super::refinement::Equations;
 use crate::krylov::{self, Goal, Limits, Stepper, Tolerance, Watchers};
 use crate::markov::linear::part::Rates;
 use crate::markov::linear::referee::Referee;
@@ -71,8 +70,12 @@ impl<'a> Systems<'a> {
         Ok(self.hierarchy.get_or_init(|| hierarchy))
     }
 
-    pub(super) fn open(&self, equations: Equations, strategy: Strategy) -> Result<System> {
-        let Equations { direction, is_bordered, .. } = equations;
+    pub(super) fn open(
+        &self,
+        direction: Direction,
+        is_bordered: bool,
+        strategy: Strategy,
+    ) -> Result<System> {
         let part = self.part;
         let size = part.len();
         let device = part.device();

@@ -92,7 +92,7 @@ impl<'a> Totals<'a> {
             Some(iterate) => iterate,
             none => none.insert(Iterate::of_values(part, equations, self.rewards)?),
         };
-        let mut system = systems.open(equations, strategy)?;
+        let mut system = equations.system(systems, strategy)?;
         let Tolerance { rtol, atol } = query.tolerance.scaled(SHARE);
         // The rewards' average is not known yet, so a bound on it takes its place.
         let (mean, radius) = of_rewards.enclosure();
@@ -130,7 +130,7 @@ impl<'a> Totals<'a> {
         let len = part.len();
         let bordered = Equations { keeps: Keeps::Solution, ..POISSON };
         let of_exits = for_exit_rates(&mut self.of_exits, part, bordered)?;
-        let mut system = systems.open(bordered, strategy)?;
+        let mut system = bordered.system(systems, strategy)?;
         let mut times_within = |relative: f64| -> Result<Vec<Interval>> {
             of_exits
                 .improve(systems, &mut system, |it| it.still_wanted(|c| relative * c.max(0.0)))?;
@@ -151,7 +151,7 @@ impl<'a> Totals<'a> {
             times = times_within(EXACT_TIMES)?;
         } else {
             drop(system);
-            system = systems.open(equations, strategy)?;
+            system = equations.system(systems, strategy)?;
         }
         let of_rewards = match &mut self.of_rewards {
             Some(iterate) => iterate,
