@@ -42,7 +42,7 @@ def _storm(source: Path, constants: str, operator: str, export: Path) -> tuple[f
     import stormpy
 
     program = stormpy.parse_prism_program(source, prism_compatibility=True)
-    program = stormpy.preprocess_symbolic_input(program, [], constants)[0].as_prism_program()
+    program = stormpy.instantiate_constants(program, constants)[0] if constants else program
     properties = stormpy.parse_properties(f'{operator}=? [F "goal"]', program)
     runs = []
     for _ in range(3):

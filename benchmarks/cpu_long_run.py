@@ -9,7 +9,7 @@ from measure import heading, require, row, wall_ms
 from warpla import markov
 
 #: Each family's members from about 1,000 to about a million states, and its reward.
-FAMILIES = {
+FAMILIES: dict[str, tuple[Iterable[object], str]] = {
     "mutex": ([f"{n}:10" for n in range(10, 22)], "holders"),
     "ncd": ([17, 22, 28, 35, 45, 57, 72, 90, 114, 143, 180], "jobs"),
     "twod": ([31, 44, 63, 90, 127, 180, 255, 361, 511, 723, 1023], "v"),

@@ -37,6 +37,7 @@ BENCHMARKS = [
     "cpu_markov",
     "cpu_long_run",
     "cpu_absorption",
+    "models",
     "cpu_transforms",
     "cpu_ranks",
     "several",

@@ -4,6 +4,7 @@ import gzip
 import pickle
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -53,6 +54,8 @@ def names(tmp_path, monkeypatch):
     scipy.io.savemat("problem.mat", {"A": a, "b": b})
     Path("A.mtx.gz").write_bytes(gzip.compress(Path("A.mtx").read_bytes()))
     Path("cluster.drn.gz").write_bytes(gzip.compress(CLUSTER.encode()))
+    for name in "farm.prism", "farm.props":
+        shutil.copy(ROOT / "docs" / name, name)
     Path("adder.pla").write_text(".i 2\n.o 1\n11 1\n")
     Path("f.hex").write_text("0x6996\n")
     scipy.io.mmwrite("generator.mtx", abs(a))
@@ -104,6 +107,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, names):
         "solve A.mtx",
         "spmv A.mtx b.npy -o y.npy",
         "markov cluster.drn.gz steady",
+        "markov farm.prism check --const N=2 --property S=?[up=0]",
         "invert batch.npy -o inverses.npy",
         "transform reed-muller adder.pla --expression",
         "analyze f.hex --best-polarity",

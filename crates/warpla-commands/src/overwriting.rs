@@ -37,7 +37,7 @@ fn files_of(command: &Command) -> (Named<'_>, Named<'_>) {
             (vec![("the batch", Some(&invert.batch))], vec![("--output", Some(&invert.output))])
         }
         Command::Markov(markov) => (
-            vec![("the model", Some(&markov.model))],
+            vec![("the model", Some(&markov.model)), ("--props", markov.props.as_ref())],
             vec![("--output", markov.output.as_ref()), ("--plot", markov.plot.as_ref())],
         ),
         Command::Transform(transform) => transform.files(),

@@ -9,6 +9,7 @@ mod dtype;
 mod errors;
 mod markov;
 mod matrix;
+mod model;
 mod preconditioner;
 mod ranks;
 mod shortcut;
@@ -115,7 +116,7 @@ mod _core {
     use super::{
         add_nvrtc_folder, batched::invert_directly, batched::run_batch, batched::saturation_curve,
         callable::Callable, choose_device, devices, markov::Chain, markov::ChainBuilder,
-        matrix::Matrix, order_streams, preconditioner::Preconditioner, ranks::Ranks,
+        matrix::Matrix, model::Model, order_streams, preconditioner::Preconditioner, ranks::Ranks,
         release_memory, run_command, shortcut::Shortcut, solver::Solver, spectral::DirectTransform,
         spectral::Transform, spectral::analyze, spectral::analyze_sbox, spectral::best_polarity,
         stream, synchronize, tensor::Tensor, vectors::read_vector,

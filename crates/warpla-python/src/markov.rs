@@ -31,7 +31,7 @@ fn has_bit(bits: &[u8], state: usize) -> bool {
 pub struct ChainBuilder(Mutex<Option<markov::Builder>>);
 
 impl ChainBuilder {
-    fn of(
+    pub fn of(
         py: Python,
         make: impl FnOnce() -> warpla::Result<markov::Builder> + Send,
     ) -> PyResult<Self> {
@@ -158,7 +158,7 @@ struct Question {
 }
 
 /// The value, the error, whether that is a bound, the method and the steps.
-type Row = (f64, f64, bool, String, usize);
+pub type Row = (f64, f64, bool, String, usize);
 
 fn row<V>(answer: &Answer<V>, value: f64) -> Row {
     (value, answer.error, answer.error_is_bound, answer.method.to_string(), answer.steps)
@@ -166,7 +166,7 @@ fn row<V>(answer: &Answer<V>, value: f64) -> Row {
 
 #[pyclass(frozen, module = "warpla._core")]
 pub struct Chain {
-    inner: markov::Chain,
+    pub inner: markov::Chain,
     ran_on_callers_stream: AtomicBool,
 }
 

@@ -16,7 +16,7 @@ from warpla._linear import product
 from warpla._matrix import SparseMatrix, ranks_in
 from warpla._ranks import Ranks, collective, ranks_of, together, widest
 from warpla._shortcut import shortcut_for
-from warpla.markov import _inputs
+from warpla.markov import _inputs, _model
 from warpla.markov._answer import Answer
 from warpla.markov._question import Question, ask, distribution
 
@@ -44,6 +44,7 @@ class Chain(Fixed):
     """
 
     _how_to_change = "give the start, the labels and the rewards when you build or read the chain"
+    _model: _core.Model | None = None
 
     def __init__(
         self,
@@ -110,8 +111,15 @@ class Chain(Fixed):
         return cls._of(ranks, begin, initial)
 
     @classmethod
-    def _of(cls, ranks: Ranks, begin: Callable[[], _Begun], initial: Any) -> Chain:
+    def _of(
+        cls,
+        ranks: Ranks,
+        begin: Callable[[], _Begun],
+        initial: Any,
+        model: _core.Model | None = None,
+    ) -> Chain:
         chain = cls.__new__(cls)
+        chain._model = model
         chain._build(ranks, begin, initial)
         return chain
 
@@ -123,6 +131,7 @@ class Chain(Fixed):
         _check_device(device, self._ranks)
         start, like = _start(initial, self._ranks)
         self._like = like or Array(None)
+        self._initial = start if isinstance(start, int | None) else "a distribution"
         if isinstance(start, int):
             builder.initial_state(start)
         elif start is not None:
@@ -173,9 +182,36 @@ class Chain(Fixed):
         """The names of its rewards."""
         return tuple(self._native.names()[1])
 
+    @property
+    def properties(self) -> tuple[str, ...]:
+        """The names of its model's properties. One that has no name is given by its text."""
+        return tuple(self._model.facts()[1]) if self._model else ()
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of its model's variables."""
+        return tuple(self._model.facts()[2]) if self._model else ()
+
+    def _require_model(self, what: str) -> _core.Model:
+        if self._model is None:
+            raise InputError(f"{what} needs a chain that was read from the PRISM language or JANI")
+        return self._model
+
+    @own_memory_errors
+    def valuations(self, name: str) -> np.ndarray[Any, Any]:
+        """A variable of its model, in each state."""
+        model = self._require_model("valuations")
+        return _model.valuations(model, self._native, _checks.word(name, "name"))
+
+    def write_drn(self, path: _checks.Path) -> None:
+        """Write its model's chain, with the labels and rewards, in Storm's direct encoding."""
+        self._require_model("write_drn").write_drn(_checks.path(path))
+
     @own_memory_errors
     def mask(self, expression: str) -> np.ndarray[Any, Any]:
-        """Which states are in a label, or in an expression of labels."""
+        """Which states are in a label, or satisfy an expression of labels and variables."""
+        if self._model and not _checks.word(expression, "expression").strip().isdigit():
+            return _model.mask(self._model, self._native, expression)
         flags = np.zeros(len(self._own), bool)
         self._native.mark(_checks.word(expression, "expression"), host_tensor(flags.view(np.uint8)))
         return flags
@@ -303,6 +339,31 @@ class Chain(Fixed):
         question = Question("reward-to", target=target, reward=reward)
         return self._answer(question, initial, all_states, (rtol, atol))
 
+    @collective
+    def check(
+        self,
+        property: str,
+        *,
+        initial: Any = None,
+        all_states: bool = False,
+        rtol: float = 1e-6,
+        atol: float = 0.0,
+    ) -> Answer:
+        """A property of its model, by its name or as text such as `P=? [ F<=10 "down" ]`.
+
+        The value of a comparison is a bool. If the errors cannot decide it, that raises
+        `ConvergenceError`.
+        """
+        model = self._require_model("check")
+        start = self._initial if initial is None else _start(initial, self._ranks)[0]
+        if not isinstance(start, int | None):
+            raise InputError(
+                "a property is checked in a state, so initial cannot be a distribution"
+            )
+        question = _checks.word(property, "property"), start, _checks.flag(all_states, "all_states")
+        tolerances = _checks.number(rtol, "rtol"), _checks.number(atol, "atol")
+        return _model.check(model, self._native, question, tolerances)
+
     def _answer(
         self, question: Question, initial: Any, all_states: Any, given: tuple[Any, Any]
     ) -> Answer:
@@ -311,6 +372,11 @@ class Chain(Fixed):
         start, like = _start(initial, self._ranks)
         native = self._native if start is None else self._native.starting(start)
         if not question.wants_distribution():
+            target, avoid = (
+                self.mask(given) if self._model and isinstance(given, str) else given
+                for given in (question.target, question.avoid)
+            )
+            question = replace(question, target=target, avoid=avoid)
             return ask(native, question, tolerances, all_states)
         if all_states:
             raise InputError("all_states needs a target or a reward, not a distribution")
@@ -366,22 +432,50 @@ def read(
     *,
     kind: str | None = None,
     initial: Any = None,
+    constants: Mapping[str, float | bool] | None = None,
+    properties: _checks.Path | None = None,
+    memory_budget: int | None = None,
     device: str = "auto",
     comm: Any = None,
 ) -> Chain:
-    """Read PRISM's explicit files, Storm's .drn, a UMB archive or Matrix Market, packed or not.
+    """Read a model in the PRISM language or JANI, or a chain that is written out.
 
-    `kind` is needed where the file does not tell it. `initial` replaces the file's own start. With
-    `comm`, each rank keeps an even share of the states.
+    A model's name ends in .prism, .pm, .sm or .jani. `constants` gives values to those that it
+    leaves open, `properties` is a file of them, and exploring stops at `memory_budget` bytes.
+
+    Chains are read from PRISM's explicit files, Storm's .drn, a UMB archive or Matrix Market.
+    `kind` is needed where the file does not tell it.
+
+    Any file may be packed. `initial` replaces its own start. With `comm`, each rank keeps an even
+    share of the states.
     """
     ranks = ranks_of(comm)
 
-    def begin() -> _Begun:
+    def look() -> tuple[str, str | None, _core.Model | None]:
         _check_device(device, ranks)
+        name = _checks.path(path)
         stated = None if kind is None else _checks.word(kind, "kind")
-        return _core.ChainBuilder.read(_checks.path(path), stated, ranks), (), device
+        if _core.Model.is_named(name):
+            return (
+                name,
+                stated,
+                _model.read_model(name, stated, constants, properties, memory_budget),
+            )
+        if any(given is not None for given in (constants, properties, memory_budget)):
+            raise InputError(
+                "constants, properties and memory_budget are for a .prism, .pm, .sm or .jani file"
+            )
+        return name, stated, None
 
-    return Chain._of(ranks, begin, initial)
+    name, stated, model = together(ranks, look)
+
+    def begin() -> _Begun:
+        builder = model.builder(ranks) if model else _core.ChainBuilder.read(name, stated, ranks)
+        return builder, (), device
+
+    if model:
+        _model.warn_of(model)
+    return Chain._of(ranks, begin, initial, model)
 
 
 def gallery(name: str, *, initial: Any = 0, device: str = "auto", comm: Any = None) -> Chain:

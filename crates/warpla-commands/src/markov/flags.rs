@@ -8,6 +8,8 @@ use warpla::{Error, Result};
 
 pub const EXAMPLES: &str = "\
 Examples:
+  warpla markov cluster.prism check --props cluster.props --const N=64,T=2000
+  warpla markov cluster.jani check --property qos1 --const N=2:2:16,T=2000 --plot qos.svg
   warpla markov cluster.drn.gz steady --target 'premium & !repairing'
   warpla markov cluster.tra transient --time 1 10 100 --reward percent_op --plot curve.svg
   warpla markov cluster.umb reach --target down --avoid fixed --time 2000
@@ -21,6 +23,8 @@ Exit status: 0 done, 1 no answer can be trusted, 2 bad input or usage, 130 inter
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Question {
+    /// The properties of a model in the PRISM language or JANI
+    Check,
     /// The long-run share of --target, average of --reward, or distribution
     Steady,
     /// The same at each --time
@@ -33,18 +37,36 @@ pub enum Question {
     TimeTo,
     /// The expected --reward until --target
     RewardTo,
+    /// Write the chain of such a model to -o, as a .drn file
+    Export,
 }
 
 #[derive(Args)]
 pub struct Flags {
-    /// A .tra, .pexp, .drn, .umb or Matrix Market file, packed or not, or a chain such as
-    /// gallery:ncd:100
+    /// A .prism, .pm, .sm or .jani model; a .tra, .pexp, .drn, .umb or Matrix Market file; either
+    /// packed; or a chain such as gallery:ncd:100
     pub model: PathBuf,
 
     /// What to compute
     pub query: Question,
 
-    /// A set of states: labels joined by !, & and |
+    /// Values of the model's constants. For check, FIRST:STEP:LAST sweeps one
+    #[arg(long = "const", value_name = "NAME=VALUE", value_delimiter = ',')]
+    pub constants: Vec<String>,
+
+    /// A file of properties, with their constants and labels
+    #[arg(long, value_name = "FILE")]
+    pub props: Option<PathBuf>,
+
+    /// The properties to check, by name or as text [default: all]
+    #[arg(long, value_name = "PROPERTY", num_args = 1..)]
+    pub property: Vec<String>,
+
+    /// Stop exploring a model at so many bytes [default: half of the available memory]
+    #[arg(long, value_name = "BYTES")]
+    pub memory_budget: Option<usize>,
+
+    /// A set of states: labels, or conditions on a model's variables, joined by !, & and |
     #[arg(long, value_name = "SET")]
     pub target: Option<String>,
 
@@ -85,11 +107,11 @@ pub struct Flags {
     pub atol: f64,
 
     /// Write the values or the distribution to a .npy, .mtx, .mtx.gz, .txt or .csv file. Several
-    /// times of a distribution or of --all-states are the rows of a .npy file
+    /// times of a distribution or of --all-states are the rows of a .npy file. For check it is a .csv table
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Draw the value from time 0 to the latest --time, as a .svg or .png file
+    /// Draw the value from time 0 to the latest --time, or over a swept constant, as a .svg or .png file
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
 }
@@ -97,6 +119,11 @@ pub struct Flags {
 impl Flags {
     pub fn query_name(&self) -> String {
         self.query.to_possible_value().expect("none is hidden").get_name().into()
+    }
+
+    /// Whether the model is in the PRISM language or JANI.
+    pub fn is_source(&self) -> bool {
+        warpla_models::Source::is_named(&self.model)
     }
 
     pub fn wants_distribution(&self) -> bool {
@@ -107,6 +134,8 @@ impl Flags {
     pub fn check(&self) -> Result<()> {
         use Question::*;
         let (needed, optional): (&[_], &[_]) = match self.query {
+            Check => (&[], &["property"]),
+            Export => (&[], &[]),
             Steady => (&[], &["target", "reward"]),
             Transient => (&["time"], &["target", "reward"]),
             Cumulative => (&["time", "reward"], &[]),
@@ -126,6 +155,7 @@ impl Flags {
             ("reward", reward),
             ("time", has_times),
             ("after", after),
+            ("property", !self.property.is_empty()),
         ] {
             match (is_given, needed.contains(&flag)) {
                 (false, true) => return fail(format!("{name} needs --{flag}")),
@@ -134,6 +164,36 @@ impl Flags {
                 }
                 _ => {}
             }
+        }
+        let is_for_a_model =
+            !self.constants.is_empty() || self.props.is_some() || self.memory_budget.is_some();
+        if (is_for_a_model || [Check, Export].contains(&self.query)) && !self.is_source() {
+            let what = if is_for_a_model {
+                "--const, --props and --memory-budget are".into()
+            } else {
+                format!("{name} is")
+            };
+            return fail(format!(
+                "{what} for a model whose name ends in .prism, .pm, .sm or .jani"
+            ));
+        }
+        let ends_in = |ending: &str| {
+            self.output
+                .as_ref()
+                .map(|path| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending)))
+        };
+        match self.query {
+            Check | Export if self.all_states => {
+                return fail(format!("{name} takes no --all-states"));
+            }
+            Check if ends_in("csv") == Some(false) => {
+                return fail("check writes its table to a .csv file".into());
+            }
+            Check => return Ok(()),
+            Export if ends_in("drn") != Some(true) => {
+                return fail("export needs -o with a .drn file".into());
+            }
+            _ => {}
         }
         if target && reward && self.query != RewardTo {
             return fail(format!("{name} takes --target or --reward, not both"));

@@ -1,16 +1,21 @@
 //! `warpla markov`
 
+mod check;
+mod constants;
 mod flags;
 mod report;
+mod source;
 
 use std::path::Path;
 use std::time::Instant;
 
+use constants::Sweep;
 use flags::Question;
 pub use flags::{EXAMPLES, Flags};
 use warpla::distributed::Ranks;
 use warpla::markov::{Answer, Chain, Kind, Measure, PerState, Query, Set};
 use warpla::{DeviceChoice, Error, Result, gallery, io};
+use warpla_models::Model;
 
 use crate::output::{Output, seconds};
 use crate::plot::{self, Curve, Picture};
@@ -25,18 +30,41 @@ pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output>
         if flags.wants_distribution() || flags.all_states { flags.time.len().max(1) } else { 1 };
     let [own_output, own_plot] =
         [&flags.output, &flags.plot].map(|path| path.as_ref().filter(|_| ranks.rank() == 0));
-    own_output.iter().try_for_each(|path| warpla::internal::check_vectors_path(path, rows))?;
+    own_output.iter().try_for_each(|path| match flags.query {
+        Question::Check | Question::Export => warpla::internal::check_path(path),
+        _ => warpla::internal::check_vectors_path(path, rows),
+    })?;
     own_plot.iter().try_for_each(|path| plot::check_path(path))?;
     // A missing GPU should not be discovered after a long read.
     ranks.together(|| ranks.device(device, 0))?;
 
+    let sweep = Sweep::new(&flags.constants)?;
+    if flags.query == Question::Check {
+        return check::run(flags, &sweep, device, ranks);
+    }
+    if let Some(name) = sweep.varied().first() {
+        return Err(Error::InvalidInput(format!(
+            "only check can sweep a constant: give {name} one value"
+        )));
+    }
+
     let started = Instant::now();
-    let chain = Progress::show("building", |_| load(flags, device, ranks))?;
+    let explore = || source::explore(flags, &source::read(flags)?, &sweep.points()[0], ranks);
+    let model = flags.is_source().then(explore).transpose()?;
+    let chain = match &model {
+        Some(model) => source::build(flags, model, device, ranks)?,
+        None => Progress::show("building", |_| load(flags, device, ranks))?,
+    };
+    let sets = Sets::new(flags, model.as_ref(), &chain)?;
     let setup_seconds = started.elapsed().as_secs_f64();
     let started = Instant::now();
     let mut output = report::of_chain(flags, &chain)?;
     let mut solve_seconds = 0.0;
-    if flags.wants_distribution() {
+    if let (Question::Export, Some(model)) = (flags.query, &model) {
+        own_output
+            .iter()
+            .try_for_each(|path| Progress::show("writing", |_| model.write_drn(path)))?;
+    } else if flags.wants_distribution() {
         let answers = solving(flags, &chain, |query| match flags.query {
             Question::Steady => Ok(vec![query.steady_distribution()?]),
             _ => query.transient_distributions(&flags.time),
@@ -48,8 +76,9 @@ pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output>
             Progress::show("writing", |_| io::write_distributed_vectors(ranks, path, &rows))?;
         }
     } else if flags.all_states {
-        let answers =
-            solving(flags, &chain, |query| values(query.all_states(), flags, &flags.time))?;
+        let answers = solving(flags, &chain, |query| {
+            values(query.all_states(), (flags, &sets), &flags.time)
+        })?;
         solve_seconds += started.elapsed().as_secs_f64();
         report::add_all_states(&mut output, flags, &answers)?;
         if let Some(path) = &flags.output {
@@ -62,7 +91,7 @@ pub fn run(flags: &Flags, device: DeviceChoice, ranks: &Ranks) -> Result<Output>
         let curve =
             if flags.plot.is_some() { curve_times(flags, chain.kind()) } else { Vec::new() };
         let times = [&flags.time[..], &curve].concat();
-        let all = solving(flags, &chain, |query| values(query, flags, &times))?;
+        let all = solving(flags, &chain, |query| values(query, (flags, &sets), &times))?;
         solve_seconds += started.elapsed().as_secs_f64();
         let answers = &all[..flags.time.len().max(1)];
         report::add_values(&mut output, flags, answers);
@@ -102,17 +131,34 @@ fn solving<R>(flags: &Flags, chain: &Chain, ask: impl FnOnce(Query) -> R) -> R {
     })
 }
 
+/// The own states of `--target` and `--avoid`, where a model's variables may have a say.
+struct Sets([Option<Vec<bool>>; 2]);
+
+impl Sets {
+    fn new(flags: &Flags, model: Option<&Model>, chain: &Chain) -> Result<Self> {
+        let [target, avoid] = [&flags.target, &flags.avoid].map(|given| {
+            let condition = given.as_deref().filter(|text| text.trim().parse::<usize>().is_err());
+            let mask =
+                model.zip(condition).map(|(model, condition)| model.states_where(chain, condition));
+            mask.map(|mask| mask.map(|mask| mask[chain.local_states()].to_vec())).transpose()
+        });
+        Ok(Self([target?, avoid?]))
+    }
+}
+
 /// The flags must have passed [`Flags::check`].
 fn values<V: From<PerState>>(
     query: Query<V>,
-    flags: &Flags,
+    (flags, Sets(masks)): (&Flags, &Sets),
     times: &[f64],
 ) -> Result<Vec<Answer<V>>> {
-    let [target, reward] =
-        [&flags.target, &flags.reward].map(|name| name.as_deref().unwrap_or_default());
-    let measure =
-        if flags.target.is_some() { Measure::target(target) } else { Measure::reward(reward) };
-    let avoid = flags.avoid.as_deref().map(Set::from);
+    let [target, avoid] =
+        [(&masks[0], &flags.target), (&masks[1], &flags.avoid)].map(|(mask, text)| {
+            mask.as_deref().map(Set::Mask).or(text.as_deref().map(Set::Expression))
+        });
+    let reward = flags.reward.as_deref().unwrap_or_default();
+    let measure = target.map_or(Measure::reward(reward), Measure::Target);
+    let target = target.unwrap_or(Set::States(&[]));
     if let Some(after) = flags.after.filter(|&after| after != 0.0) {
         let times = if times.is_empty() { &[f64::INFINITY] } else { times };
         return query.reach_between(after, times, target, avoid);
@@ -121,6 +167,7 @@ fn values<V: From<PerState>>(
         Question::Transient => return query.transient(times, measure),
         Question::Cumulative => return query.cumulative(times, reward),
         Question::Reach if !times.is_empty() => return query.reach_within(times, target, avoid),
+        Question::Check | Question::Export => unreachable!("they ask the chain nothing"),
         Question::Reach => query.reach(target, avoid)?,
         Question::Steady => query.steady_state(measure)?,
         Question::TimeTo => query.time_to(target)?,

@@ -25,6 +25,7 @@ pub fn meaning(flags: &Flags) -> String {
     let since =
         flags.after.map_or(String::new(), |after| format!(", from time {} on", number(after)));
     match (flags.query, &flags.avoid) {
+        (Question::Check | Question::Export, _) => flags.query_name(),
         (Question::Steady, _) => format!("long-run {subject}"),
         (Question::Transient, _) => subject,
         (Question::Cumulative, _) => format!("accumulated {reward}"),
@@ -94,11 +95,7 @@ fn add<V>(output: &mut Output, flags: &Flags, answers: &[Answer<V>], shown: Vec<
     output.json["method"] = method.to_string().into();
     output.json["steps"] = steps.into();
     for (k, (answer, text)) in answers.iter().zip(texts).enumerate() {
-        let error = match answer.error_is_bound {
-            true if answer.error == 0.0 => "exact".into(),
-            true => format!("error at most {:.1e}", 1.05 * answer.error),
-            false => format!("estimated error {:.1e}", answer.error),
-        };
+        let error = error(answer.error, answer.error_is_bound);
         let label =
             flags.time.get(k).map_or("value".into(), |time| format!("at {}", number(*time)));
         output.line(&label, format!("{text} ({error})"));
@@ -107,7 +104,15 @@ fn add<V>(output: &mut Output, flags: &Flags, answers: &[Answer<V>], shown: Vec<
     output.line("method", format!("{method}{steps}"));
 }
 
-fn number(value: f64) -> String {
+pub fn error(error: f64, is_bound: bool) -> String {
+    match is_bound {
+        true if error == 0.0 => "exact".into(),
+        true => format!("error at most {:.1e}", 1.05 * error),
+        false => format!("estimated error {error:.1e}"),
+    }
+}
+
+pub fn number(value: f64) -> String {
     let is_plain = value == 0.0 || (1e-4..1e12).contains(&value.abs());
     if is_plain { value.to_string() } else { format!("{value:e}") }
 }
