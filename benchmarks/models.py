@@ -66,7 +66,7 @@ def _storm(case: Row, language: str) -> dict[str, float]:
         properties = stormpy.parse_properties(listed[0], program)
     else:
         program, properties = stormpy.parse_jani_model(model)
-    wanted = [it for it in properties if it.name == case["property"]]
+    wanted = [it for it in properties if it.get_name() == case["property"]]
     program, wanted = stormpy.instantiate_constants(program, case["constants"], wanted)
     chain = stormpy.build_model(program, wanted)
     result = stormpy.model_checking(chain, wanted[0], only_initial_states=True)
