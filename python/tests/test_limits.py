@@ -33,6 +33,13 @@ def test_every_large_operation_reports_a_lack_of_memory():
     assert sum("-" in each for each in marks.values()) > 0.8 * len(marks)
 
 
+def nearly_separate_halves(random):
+    """No iteration sees the flow between them, so the chain ends up being eliminated."""
+    half = sp.random_array((5000, 5000), density=0.01, rng=random)
+    weak = 1e-30 * sp.eye_array(5000)
+    return markov.Chain(sp.block_array([[half, weak], [weak, half]]), kind="ctmc", device="cpu")
+
+
 def long_calls():
     """Each would take many seconds, in a single pass."""
     random = np.random.default_rng(1)
@@ -45,9 +52,7 @@ def long_calls():
         "matching": lambda: warpla.ilu(
             sp.random_array((200_000,) * 2, density=5e-5, rng=random), device="cpu"
         ),
-        "elimination": lambda: markov.Chain(
-            sp.random_array((8000, 8000), density=0.01, rng=random), kind="ctmc", device="cpu"
-        ).steady_state(),
+        "long_run": lambda: nearly_separate_halves(random).steady_state(),
     }
 
 
