@@ -32,15 +32,17 @@ def cpr(
     smoother: Choice | None = None,
     device: str = "auto",
 ) -> CPR:
-    """The constrained pressure residual preconditioner, set up on the matrix's device.
+    """Build the constrained pressure residual preconditioner, for a reservoir's Jacobian.
 
     Args:
-        block_size: The unknowns of a cell, which follow each other. It can be left out if the
-            matrix stores whole blocks.
-        pressure: The pressure's place in a cell, counting from 0. "auto" takes the unknown to
-            which a constant can be added with the least effect.
+        A: A square matrix whose unknowns are numbered cell by cell.
+        block_size: The number of unknowns in a cell, which is at least 2. It can be left out if the
+            matrix is BSR, or stores full blocks of up to 6 x 6.
+        pressure: The pressure's position within a cell, counting from 0. "auto" takes the unknown
+            whose entries most nearly cancel in each row.
         pressure_solver: Any preconditioner's name or dictionary, in place of multigrid.
         smoother: Any preconditioner's name or dictionary, in place of block ILU(0).
+        device: Where it is built and applied. "auto" is the matrix's device.
     """
 
     def build() -> CPR:
@@ -65,14 +67,19 @@ def field_split(
     preconditioners: Sequence[Choice] | None = None,
     device: str = "auto",
 ) -> FieldSplit:
-    """A block preconditioner for coupled fields, set up on the matrix's device.
+    """Build a block preconditioner for a saddle point, or for other coupled fields.
 
     Args:
-        fields: Each row's field, counting from 0, with the constraints last. By default those are
-            the rows whose diagonal entry is zero or negative, and the others are the first field.
-        form: "triangular", or "diagonal", which is positive definite, as MINRES needs.
-        preconditioners: Each field's, as a name or a dictionary. The last one is built from an
-            approximate Schur complement. "auto" is multigrid, or Jacobi for a pressure.
+        A: A square matrix.
+        fields: Each row's field, counting from 0, with the constraints as the last field. By
+            default, the constraints are the rows whose diagonal entry is zero or negative, and all
+            other rows are field 0.
+        form: "triangular" takes fewer iterations. "diagonal" is positive definite, as CG and MINRES
+            need.
+        preconditioners: A name or a dictionary for each field. In a saddle point, the last one is
+            built from an approximate Schur complement. The default, "auto", is multigrid, or ILU(0)
+            for a weak diagonal, or Jacobi for the pressure of a viscous flow.
+        device: Where it is built and applied. "auto" is the matrix's device.
     """
 
     def build() -> FieldSplit:

@@ -9,18 +9,18 @@ from warpla import _core
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """A usable device."""
+    """A usable device, as listed by `devices`."""
 
     device: str
     """What to pass as `device=`: "cpu" or "cuda:N"."""
     name: str
-    """The model."""
+    """The model of the processor or the GPU."""
     memory: int
     """Total memory in bytes, or 0 if unknown."""
 
 
 def devices() -> list[DeviceInfo]:
-    """The CPU and each usable GPU. The command `warpla devices` says what a GPU is missing."""
+    """List the CPU and each usable GPU. The command `warpla devices` says what a GPU is missing."""
     return [
         DeviceInfo(device, name, memory)
         for device, name, memory, problem in _core.devices()
@@ -29,9 +29,9 @@ def devices() -> list[DeviceInfo]:
 
 
 def release_memory(device: str = "auto") -> None:
-    """Hand back the freed GPU memory that warpla keeps for reuse, for other libraries to have.
+    """Hand back the freed GPU memory that warpla keeps for reuse, so that others can have it.
 
-    "auto" is each GPU that warpla has used.
+    `device` is "cuda:N" for one GPU, or "auto" for every GPU that warpla has used.
     """
     _core.release_memory(str(device))
 

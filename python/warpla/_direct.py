@@ -14,29 +14,36 @@ from warpla._ranks import together
 
 
 class Direct(Factored):
-    """The complete factors of a matrix, as made by `direct`. `M @ b` solves A x = b.
+    """The complete factors of a matrix, as made by `direct`. `factors @ b` solves A x = b.
 
-    `refactor` keeps the order and the analysis, and computes only the numbers again.
+    `refactor` keeps the ordering and the symbolic analysis, and computes only the numbers again.
     """
 
     def solve(self, b: Any, *, trans: str = "N", out: Any = None) -> Any:
-        """Solve with A ("N"), Aᵀ ("T") or Aᴴ ("H"), for a vector or for the columns of a matrix.
+        """Solve with A ("N"), Aᵀ ("T") or Aᴴ ("H"), for a vector or for each column of an array.
 
-        The solution is refined, but not checked. `warpla.solve` with `method="direct"` does both.
+        The solution is refined, but its residual is not tested. `warpla.solve` with
+        `method="direct"` does both.
         """
         return self._apply_with(trans, b, out, "b")
 
 
 def direct(A: Any, *, refuse_singular: bool = True, memory_budget: int | None = None) -> Direct:
-    """Factor A completely: by Cholesky, L D Lᴴ or L U, as it allows.
+    """Factor a square matrix completely, by Cholesky, L D Lᴴ or L U as it allows.
 
-    The factors are computed and kept on the CPU, and take vectors from any device.
+    The factors are computed and kept on the CPU in double precision. They take vectors from any
+    device.
 
     Args:
-        refuse_singular: Whether a singular matrix raises `SingularMatrixError`. Otherwise its
-            dependent unknowns become zero, which solves a consistent system.
-        memory_budget: The most bytes for the factorisation. By default half of what is available.
-            If the `forecast` is above it, `OutOfMemoryError` is raised before the work starts.
+        A: A square matrix with fewer than 2³⁰ entries.
+        refuse_singular: Whether a singular matrix raises. Otherwise its dependent unknowns are set
+            to zero, which solves a consistent system.
+        memory_budget: The most bytes for the factorisation. The default is half of the available
+            memory.
+
+    Raises:
+        SingularMatrixError: A is singular to working precision, and `refuse_singular` is true.
+        OutOfMemoryError: The factors are predicted to exceed `memory_budget`.
     """
 
     def build() -> Direct:
@@ -49,19 +56,24 @@ def direct(A: Any, *, refuse_singular: bool = True, memory_budget: int | None = 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What `direct` would cost. Pivoting in an indefinite or nonsymmetric matrix can add to it."""
+    """The predicted cost of `direct`, as made by `forecast`.
+
+    The real cost is somewhat higher, because small fronts are merged. Pivoting in an indefinite or
+    nonsymmetric matrix can add more.
+    """
 
     entries: int
-    """The entries of the factors."""
+    """The number of entries in the factors. For a Hermitian matrix, only one triangle counts."""
     bytes: int
     """The most memory in use at a time."""
     flops: float
+    """The number of real floating-point operations."""
     seconds: float
-    """The time with this process's threads, on a current server. Other machines differ."""
+    """The time with this process's threads on a current server, without the ordering."""
 
 
 def forecast(A: Any) -> Forecast:
-    """Predict the cost of `direct(A)`. It orders the matrix, and computes nothing else."""
+    """Predict the cost of `direct(A)`. That orders the matrix, but does not factor it."""
 
     def predict() -> Forecast:
         return Forecast(**json.loads(_core.Preconditioner.forecast(native_matrix(A, "cpu"))))

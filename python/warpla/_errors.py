@@ -24,15 +24,15 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """A wrong shape, index, option, value or file content."""
+    """A shape, an index, an option, a value or a file's content is wrong."""
 
 
 class RangeError(InputError, OverflowError):
-    """An integer result might not fit its type. Nothing is ever wrapped."""
+    """A result might not fit its type. warpla never lets an integer wrap around."""
 
 
 class InputTypeError(Error, TypeError):
-    """An argument of a type that cannot be used."""
+    """An argument has a type that cannot be used."""
 
 
 class FixedAttributeError(InputTypeError, AttributeError):
@@ -40,7 +40,10 @@ class FixedAttributeError(InputTypeError, AttributeError):
 
 
 class FileError(Error, OSError):
-    """A file could not be read or written."""
+    """A file could not be read or written.
+
+    Where that is the cause, it is also a `FileNotFoundError` or a `PermissionError`.
+    """
 
 
 class MissingFileError(FileError, FileNotFoundError):
@@ -52,7 +55,7 @@ class ForbiddenFileError(FileError, PermissionError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """An allocation failed, on the host or on a GPU."""
+    """An allocation failed on the host or on a GPU, or a `memory_budget` would be exceeded."""
 
 
 class DeviceError(Error, RuntimeError):
@@ -60,7 +63,7 @@ class DeviceError(Error, RuntimeError):
 
 
 class ZeroPivotError(Error, np.linalg.LinAlgError):
-    """A preconditioner would have to divide by zero in row `row`."""
+    """A preconditioner would have to divide by zero. The attribute `row` says in which row."""
 
     def __init__(self, message: str, row: int) -> None:
         super().__init__(message)
@@ -71,10 +74,10 @@ class ZeroPivotError(Error, np.linalg.LinAlgError):
 
 
 class SingularMatrixError(Error, np.linalg.LinAlgError):
-    """A sparse matrix is singular, or some matrices of a batch are singular or not finite.
+    """A sparse matrix is singular, or some members of a batch are singular or not finite.
 
-    `indices` is a NumPy array. For a batch it has their numbers, counting in C order. For a sparse
-    matrix it has a column that depends on the others.
+    The attribute `indices` is a NumPy array. For a batch, it lists the bad members, counting in C
+    order. For a sparse matrix, it holds a column that depends on the others.
     """
 
     def __init__(self, message: str, indices: np.ndarray[Any, Any]) -> None:
@@ -90,7 +93,11 @@ class SingularFactorError(SingularMatrixError, RuntimeError):
 
 
 class ConvergenceError(Error, np.linalg.LinAlgError):
-    """A solve or a query missed its tolerance. For a solve, `result` holds the best iterate."""
+    """A solve, or a query on a Markov chain, missed its tolerance.
+
+    For a solve, the attribute `result` is the `SolveResult` with the best iterate. For a query it
+    is None.
+    """
 
     def __init__(self, message: str, result: SolveResult | None = None) -> None:
         super().__init__(message)

@@ -63,20 +63,31 @@ def read_matrix(
     prepare: bool = True,
     comm: Any = None,
 ) -> SparseMatrix:
-    """Read a matrix as float64 or complex128.
+    """Read a matrix from a file, as float64 or complex128.
 
-    The file may be Matrix Market, Harwell-Boeing, Rutherford-Boeing, .npz, .npy, .mat, Octave's
-    text, PETSc's binary, hypre's IJ, an archive of the SuiteSparse collection or a table, packed
-    with gzip or xz or not. With `comm`, each rank keeps an even share of the rows.
+    The format is recognised from the contents. It may be Matrix Market, Harwell-Boeing,
+    Rutherford-Boeing, .npz, .npy, .mat, Octave's text, PETSc's binary, hypre's IJ, an archive of
+    the SuiteSparse collection, or a table in text or CSV. A file that could mean two things raises
+    an error, which names the option that decides.
 
-    A file that could mean two things raises an error, which names the option that decides:
+    Args:
+        path: The file, which may be compressed with gzip or xz.
+        columns: Which columns of a table hold the row, the column, the value and any imaginary
+            part, by name or by position from 0.
+        index_base: What a table's indices count from. The default is 0 if any index is 0, and
+            otherwise 1.
+        shape: The numbers of rows and columns. By default, a table's largest indices give them.
+        variable: A variable's name in a file of MATLAB or Octave, or an object's number from 0 in a
+            file of PETSc.
+        format: "triplets", "dense" or "decimal-comma" for a table, and "petsc-float64" or
+            "petsc-complex64" for a file of PETSc.
+        device: Where to put the matrix, as for `SparseMatrix`.
+        prepare: Whether to prepare it for fast products, as for `SparseMatrix`.
+        comm: An mpi4py communicator. Each of its ranks keeps an even share of the rows.
 
-    - `columns`: a table's row, column, value and any imaginary part, by name or position from 0.
-    - `index_base`: what its indices count from. By default 0 if any is 0, and otherwise 1.
-    - `shape`: the rows and columns. By default a table's largest indices.
-    - `variable`: a name in a file of MATLAB or Octave, or a number from 0 in one of PETSc.
-    - `format`: "triplets", "dense" or "decimal-comma" for a table, and "petsc-float64" or
-      "petsc-complex64" for PETSc.
+    Raises:
+        FileError: The file cannot be opened or read.
+        InputError: Its content is invalid or ambiguous.
     """
     options = _options(columns, index_base, shape, variable, format)
     return _read(path, None, options, device, prepare, comm)[0]
@@ -92,9 +103,10 @@ def read_system(
     prepare: bool = True,
     comm: Any = None,
 ) -> tuple[SparseMatrix, np.ndarray[Any, Any]]:
-    """Read a matrix as `read_matrix` does, and the right-hand side that is stored with it.
+    """Read a matrix and the right-hand side that is stored with it, and return both.
 
-    Of several, `rhs` picks one, counting from 0.
+    If the file has several right-hand sides, `rhs` picks one, counting from 0. The other options
+    are those of `read_matrix`.
     """
     options = _options(None, None, None, variable, format)
     A, b = _read(path, _checks.count(rhs, "rhs"), options, device, prepare, comm)
@@ -109,10 +121,10 @@ def read_vector(
     variable: str | int | None = None,
     format: str | None = None,
 ) -> np.ndarray[Any, Any]:
-    """Read a row or column as float64 or complex128, from text, CSV or any matrix format.
+    """Read a vector as float64 or complex128, from text, CSV or any matrix format.
 
-    The options are those of `read_matrix`. `columns` names the value and any imaginary part, and
-    `shape` is the length.
+    The file holds one row or one column. `columns` names a table's value and any imaginary part,
+    and `shape` is the vector's length. The other options are those of `read_matrix`.
     """
     sizes = None if shape is None else [*np.atleast_1d(shape).tolist(), 1][:2]
     options = _options(columns, None, sizes, variable, format)
@@ -144,11 +156,16 @@ def write_matrix(
     field: str | None = None,
     symmetry: str = "general",
 ) -> None:
-    """Write a Matrix Market file, gzipped if its name ends in ".gz", whole or not at all.
+    """Write a matrix as a Matrix Market file, which appears whole or not at all.
 
-    `layout` is "coordinate" or "array". `field` is "real", "complex", "integer" or "pattern", and
-    by default follows the matrix. `symmetry` is "general", "symmetric", "skew-symmetric" or
-    "hermitian". A choice that would lose values is refused, except "pattern".
+    A `field` or a `symmetry` that would lose values is refused, except for "pattern".
+
+    Args:
+        path: The file. It is compressed if its name ends in ".gz".
+        A: Any matrix that was made without `comm`.
+        layout: "coordinate" for a sparse file, or "array" for a dense one.
+        field: "real", "complex", "integer" or "pattern". The default follows the matrix's type.
+        symmetry: "general", "symmetric", "skew-symmetric" or "hermitian".
     """
     if ranks_in(A):
         raise InputError("a matrix with comm cannot be written: write each rank's A.to_scipy()")

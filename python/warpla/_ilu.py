@@ -20,50 +20,64 @@ from warpla._ranks import together
 
 @dataclass(frozen=True)
 class ILUSummary:
-    """What a factorisation chose, and what it had to repair."""
+    """What an incomplete factorisation chose, and what it had to repair."""
 
     levels: int | None
-    """The k of ILU(k). ILUT has `fill`, `drop_tol` and `enhanced` instead."""
+    """The k of ILU(k), or None for ILUT."""
     block_size: int
+    """The size of the dense blocks that count as single entries."""
     fill: int | None
+    """ILUT's limit on the entries in a row of L and of U, or None for ILU(k)."""
     drop_tol: float | None
+    """ILUT's drop tolerance, or None for ILU(k)."""
     enhanced: bool
+    """Whether it is the enhanced ILUT."""
     symmetric: bool
-    """Whether it has the form that suits CG."""
+    """Whether it has the Hermitian positive definite form that CG needs."""
     ordering: str
+    """The ordering that was used."""
     subdomains: int | None
+    """The number of subdomains, or None if the matrix was not cut."""
     overlap: int
+    """The layers of neighbours by which each subdomain grew."""
     precision: str
+    """How L and U are stored: "full" or "single"."""
     nnz: int
+    """The number of entries in the factors, with the diagonal counted once."""
     stages: int
-    """The colours, levels or sets of tiles that a triangular solve works through in turn."""
+    """The number of colours, levels or sets of tiles that a triangular solve takes in turn."""
     added_diagonals: int
-    """Diagonal entries that the matrix did not store."""
+    """The number of diagonal entries that the matrix did not store."""
     equilibrated: bool
     """Whether rows and columns were scaled."""
     matched_rows: int
-    """Rows that were moved to bring large entries onto the diagonal."""
+    """The number of rows that were moved to bring large entries onto the diagonal."""
     swapped_columns: int
-    """Rows of the enhanced ILUT that pivot on another column than their own."""
+    """The number of rows in which the enhanced ILUT pivots on another column than their own."""
     shifted_pivots: int
-    """Pivots that were zero to working precision, and were moved away from it."""
+    """The number of pivots that were zero to working precision, and were replaced."""
     diagonal_shift: float
     """The relative shift of the whole diagonal that kept pivots positive and entries finite."""
 
 
 class Factors(NamedTuple):
-    """`L @ U` approximates `(row_scale[:, None] * A * column_scale)[row_order][:, column_order]`.
+    """Triangular factors on the host, with the orders and scales that relate them to A.
 
-    L and U are SciPy CSR arrays, and L's unit diagonal is stored. A block ILU's U has whole blocks
-    on its diagonal.
+    `L @ U` approximates `(row_scale[:, None] * A * column_scale)[row_order][:, column_order]`.
     """
 
     L: Any
+    """The lower factor as a SciPy CSR array. Its unit diagonal is stored."""
     U: Any
+    """The upper factor as a SciPy CSR array. A block ILU's has whole blocks on its diagonal."""
     row_order: np.ndarray[Any, Any]
+    """The row of A that each row of the factors comes from."""
     column_order: np.ndarray[Any, Any]
+    """The column of A that each column of the factors comes from."""
     row_scale: np.ndarray[Any, Any]
+    """The factor by which each row of A was multiplied."""
     column_scale: np.ndarray[Any, Any]
+    """The factor by which each column of A was multiplied."""
 
 
 class Factored(Preconditioner):
@@ -71,7 +85,7 @@ class Factored(Preconditioner):
 
     @property
     def nnz(self) -> int:
-        """Entries of strict L, the diagonal and strict U."""
+        """The number of entries that the factors store, with the diagonal counted once."""
         nnz: int = self._facts()["nnz"]
         return nnz
 
@@ -79,7 +93,7 @@ class Factored(Preconditioner):
     def factors(self) -> Factors:
         """Copies of L and U on the host, with the orders and scales that relate them to A.
 
-        Overlapping subdomains have none.
+        This needs SciPy. It is an error with overlapping subdomains, and on ranks.
         """
         triangles, orders, scales = self._native.factors()
         lower, upper = map(to_scipy, triangles)
@@ -122,20 +136,31 @@ def ilu(
     memory_budget: int | None = None,
     device: str = "auto",
 ) -> ILU:
-    """The ILU(k) preconditioner, on the matrix's device.
+    """Build the incomplete LU factorisation ILU(k), which keeps fill by its level.
 
     Args:
-        levels: The k: the highest level of fill that is kept.
-        block_size: Dense blocks of this size, up to 16, count as single entries.
-        ordering: "natural" for the textbook factors, "rcm", "amd", or the parallel "multicolor"
-            and "tiles".
-        subdomains: Cuts the matrix into this many parts that are solved apart (additive Schwarz).
-        overlap: The rings of neighbours by which each subdomain grows, or with `comm` each rank.
-        symmetric: Whether to take the form that suits CG. By default, if A looks definite.
-        precision: How L and U are stored: "full" or "single".
-        safeguards: Whether rows are scaled and matched, and pivots shifted, where that is needed.
-            `summary` reports what was done. Without them, a zero pivot is an error.
-        memory_budget: The most bytes for fill and overlap. By default half of what is available.
+        A: A square matrix.
+        levels: The highest level of fill that is kept. With 0, the factors have the pattern of A.
+        block_size: Dense blocks of this size count as single entries. It is at most 16, and must
+            divide the number of rows.
+        ordering: "natural" gives the textbook's factors. The others are "rcm", "amd", and the
+            parallel "multicolor" and "tiles". "auto" takes a parallel one for a large matrix, and
+            for ILU(0) on a GPU.
+        subdomains: The number of parts to factor and solve separately (additive Schwarz).
+        overlap: The layers of neighbours by which each subdomain grows, or with `comm` each rank.
+        symmetric: Whether to build the positive definite form that CG needs. By default that is
+            done for a Hermitian matrix with a positive diagonal.
+        precision: How L and U are stored: "full" or "single". "auto" is single from a million
+            entries on.
+        safeguards: Whether to scale and permute rows and to shift pivots where that is needed.
+            `summary` reports what was done.
+        memory_budget: The most bytes for fill, blocks and overlap. The default is half of the
+            available memory.
+        device: Where it is applied. "auto" is the matrix's device.
+
+    Raises:
+        ZeroPivotError: A pivot is zero, and `safeguards` is false.
+        OutOfMemoryError: The factors would exceed `memory_budget`.
     """
 
     return _factor("ilu", **locals())
@@ -157,16 +182,19 @@ def ilut(
     memory_budget: int | None = None,
     device: str = "auto",
 ) -> ILU:
-    """The ILUT preconditioner, factored on the CPU's threads for use on the matrix's device.
+    """Build the incomplete LU factorisation ILUT, which keeps fill by its size.
+
+    It is computed on the CPU's threads, and applied on the matrix's device. The options that are
+    not listed here are those of `ilu`.
 
     Args:
-        fill: The most entries in a row of L, and in a row of U. By default twice the mean row of
-            A, and at least 10.
-        drop_tol: Entries up to this share of their row's norm are dropped.
-        enhanced: Whether to swap columns for larger pivots, and add what is dropped to the pivots.
-        compensation: The share of it that `enhanced` adds, from 0 to 1.
-
-    The other options are those of `ilu`.
+        A: A square matrix.
+        fill: The most entries in a row of L, and in a row of U. The default is twice the mean row
+            length of A, and at least 10.
+        drop_tol: An entry is dropped if it is at most this fraction of its row's norm.
+        enhanced: Whether to swap columns for larger pivots, and to add dropped entries to the
+            pivots.
+        compensation: The fraction of the dropped entries that `enhanced` adds, from 0 to 1.
     """
 
     return _factor("ilut", **locals())

@@ -53,17 +53,28 @@ class _Version:
 class SparseMatrix(Linear):
     """A sparse matrix on one device, in the format with the fastest product.
 
-    `a` is a SciPy, CuPy or PyTorch matrix, or a dense array. Entries may be in any order, and
-    duplicates are summed. `device` is "auto", "cpu", "cuda" or "cuda:N".
+    `A @ x` multiplies by a vector, by several as the columns of an array, or by a sparse matrix.
 
-    With `prepare=False` it stays in plain CSR. If `a` is sorted CSR with floating-point values, it
-    shares the arrays, unless you name another device. Their values may then change between
-    products, but not their indices.
+    >>> import numpy as np, warpla
+    >>> A = warpla.SparseMatrix([[2.0, 0.0], [1.0, 3.0]])
+    >>> (A @ np.ones(2)).tolist()
+    [2.0, 4.0]
 
-    With `comm`, an mpi4py communicator, `a` holds this rank's rows with all the columns. The ranks'
-    rows follow each other. Vectors are then each rank's own part, and all ranks make the same
-    calls. The matrix is square, unless each rank gives the range of its `local_columns`: its part
-    of x in a product. Those follow each other too.
+    Args:
+        a: A SciPy, CuPy, PyTorch or warpla matrix, or a dense array. Its entries may be in any
+            order, and duplicates are summed.
+        device: "cpu", "cuda" or "cuda:N". "auto" is where the data is, or a usable GPU for host
+            data with a million entries or more.
+        prepare: Whether to copy the entries into warpla's own format. Otherwise the matrix stays in
+            CSR. It then shares the arrays of a sorted CSR matrix with floating-point values, unless
+            you name another device. You may change shared values between products, but not the
+            indices.
+        comm: An mpi4py communicator. `a` then holds this rank's rows with all the columns, and the
+            ranks' rows follow each other. Vectors are each rank's own part, and all ranks must make
+            the same calls.
+        local_columns: With `comm`, the range of columns that this rank owns, which is its part of x
+            in a product. The ranks' ranges follow each other. Without it, the matrix must be
+            square.
     """
 
     _how_to_change = "call update_values, or build a new matrix"
@@ -149,7 +160,10 @@ class SparseMatrix(Linear):
         comm: Any = None,
         local_columns: range | None = None,
     ) -> SparseMatrix:
-        """From CSR arrays of any library, with SciPy's meaning."""
+        """Build a matrix from CSR arrays of any library, which have the same meaning as in SciPy.
+
+        The other options are those of `SparseMatrix`.
+        """
         checked = together(ranks_of(comm), lambda: _checks.shape(shape))
         parts = Parts("csr", checked, indptr, indices, data)
         return cls(parts, device=device, prepare=prepare, comm=comm, local_columns=local_columns)
@@ -167,7 +181,11 @@ class SparseMatrix(Linear):
         comm: Any = None,
         local_columns: range | None = None,
     ) -> SparseMatrix:
-        """From BSR arrays of any library, with SciPy's meaning: `data[k]` is a dense block."""
+        """Build a matrix from BSR arrays of any library, which have the same meaning as in SciPy.
+
+        `data[k]` is a dense block, and `shape` counts single rows and columns. The other options
+        are those of `SparseMatrix`.
+        """
         checked = together(ranks_of(comm), lambda: _checks.shape(shape))
         parts = Parts("bsr", checked, indptr, indices, data)
         return cls(parts, device=device, prepare=prepare, comm=comm, local_columns=local_columns)
@@ -176,11 +194,14 @@ class SparseMatrix(Linear):
     def update_values(self, data: Any) -> None:
         """Replace the values and keep the pattern, which is much cheaper than a new matrix.
 
-        `data` is a matrix that stores the same entries, in any format and order. Or it is an array
-        with the shape and order of the CSR, CSC, BSR or COO data that this matrix was built from,
-        or else of `to_scipy().data`. It is converted to the matrix's type. Solvers, preconditioners
-        and transposes that exist already keep the old values. A plain matrix may share `data` from
-        now on.
+        Solvers, preconditioners and transposes that you obtained earlier keep the old values. A
+        plain matrix may share `data` from now on.
+
+        Args:
+            data: A matrix that stores the same entries, in any format and order. Or only the
+                values, in the shape and order of the CSR, CSC, BSR or COO data that this matrix was
+                built from, or else in those of `to_scipy().data`. They are converted to this
+                matrix's type.
         """
         if type(data) is not np.ndarray and (isinstance(data, SparseMatrix) or is_sparse(data)):
             return self._update_from_matrix(data)
@@ -237,7 +258,7 @@ class SparseMatrix(Linear):
 
     @property
     def nnz(self) -> int:
-        """Stored entries, zeros included, on all ranks."""
+        """The number of stored entries on all ranks, including explicit zeros."""
         return self._native.nnz
 
     @property
@@ -257,11 +278,11 @@ class SparseMatrix(Linear):
 
     @property
     def nbytes(self) -> int:
-        """The memory that this rank's entries take on its device."""
+        """The bytes that this rank's entries take on its device."""
         return self._native.nbytes
 
     def to_scipy(self) -> Any:
-        """A copy as a `scipy.sparse.csr_array`, with sorted rows. With `comm`, the local ones."""
+        """A copy as a `scipy.sparse.csr_array` with sorted rows. With `comm`, this rank's rows."""
         return to_scipy(self._current())
 
     @property
@@ -288,11 +309,18 @@ class SparseMatrix(Linear):
             self._native.require_apart(addresses.start, addresses.stop)
 
     def matvec(self, x: Any, *, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
-        """`alpha * A @ x + beta * out`, in `out` or else as an array like `x` on its device.
+        """Compute `alpha * A @ x + beta * out`. `A @ x` is the same with the defaults.
 
-        `x` is a vector, or several as the columns of a matrix. With `beta=0`, whatever `out` held
-        is ignored, even NaN. If `x` is a sparse matrix, so is the result: it is on this matrix's
-        device, in plain CSR.
+        Args:
+            x: A vector, or several as the columns of an array. It may also be a sparse matrix, but
+                then takes none of the other arguments.
+            out: An array that receives the result.
+            alpha: The factor of the product.
+            beta: The factor of `out`. If it is 0, whatever `out` held is ignored, even NaN.
+
+        Returns:
+            `out`, or else a new array of the library and device of `x`. For a sparse `x`, it is a
+                plain `SparseMatrix` on this matrix's device.
         """
         shortcut = self._shortcuts.get(type(x))
         if shortcut and type(alpha) is type(beta) is int and alpha == 1 and not beta:
@@ -341,7 +369,7 @@ class SparseMatrix(Linear):
     __matmul__ = matvec
 
     def rmatvec(self, x: Any, *, out: Any = None) -> Any:
-        """`A.H @ x`, under SciPy's name for it."""
+        """Compute `A.H @ x`. SciPy's linear operators use this name."""
         self._require_apart(out)
         return self.H.matvec(x, out=out)
 
@@ -411,9 +439,16 @@ def to_scipy(native: _core.Matrix) -> Any:
 def gallery(
     name: str, *, dtype: npt.DTypeLike = "float64", device: str = "auto", comm: Any = None
 ) -> SparseMatrix:
-    """A generated problem, such as "poisson3d:100", "diffusion2d:500:3" or "convection3d:64".
+    """Generate a test matrix on a regular grid.
 
-    With `comm`, each rank generates an even share of the rows.
+    Args:
+        name: "poisson1d:N", "poisson2d:N", "poisson3d:N", "diffusion2d:N:S", "diffusion3d:N:S",
+            "diffusion27:N:S", "convection2d:N:P" or "convection3d:N:P". N is the number of cells
+            along a side. S is the standard deviation of the logarithm of the random coefficients,
+            and P is the cell Péclet number. Both may be left out, and default to 1.
+        dtype: A floating-point or complex type.
+        device: Where to put the matrix, as for `SparseMatrix`.
+        comm: An mpi4py communicator. Each of its ranks generates an even share of the rows.
     """
     ranks = ranks_of(comm)
 

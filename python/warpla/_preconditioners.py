@@ -46,13 +46,14 @@ class Preconditioner(Linear):
 
     @property
     def summary(self) -> Any:
-        """What was built: its type, its choices, its sizes and its parts."""
+        """What was built, as nested dictionaries: its type, choices, sizes and parts."""
         return json.loads(self._native.summary())
 
     def matvec(self, x: Any, *, out: Any = None) -> Any:
-        """M⁻¹ x, as an array of the kind of `x` on its device, or in `out`.
+        """Apply the preconditioner, which approximates A⁻¹ x. `M @ x` is the same.
 
-        `x` is a vector, or several as the columns of a matrix.
+        `x` is a vector, or several as the columns of an array. The result goes into `out`, or else
+        into a new array of the library and device of `x`.
         """
         return self._apply("N", x, out, "x")
 
@@ -65,9 +66,10 @@ class Preconditioner(Linear):
 
     @collective
     def refactor(self, A: Any) -> None:
-        """Take new values on the same pattern, as in a Newton or time step.
+        """Compute the preconditioner again for a matrix with new values and the same pattern.
 
-        A `Solver` that was given this preconditioner follows at its next `update`.
+        That reuses the work which depends only on the pattern. A `Solver` that was given this
+        preconditioner follows at its next `update`.
         """
         if not self._refactor_without_assembly(A):
             self._native.refactor(new_values(A, self.device, self.dtype, self._ranks))
@@ -91,17 +93,20 @@ class Jacobi(Preconditioner):
 
     @property
     def nnz(self) -> int:
-        """The entries of its blocks."""
+        """The number of entries in its blocks."""
         block_size: int = self._facts()["block_size"]
         whole, rest = divmod(self.shape[0], block_size)
         return whole * block_size * block_size + rest * rest
 
 
 def jacobi(A: Any, *, block_size: int = 1, device: str = "auto") -> Jacobi:
-    """The Jacobi preconditioner, on the matrix's device.
+    """Build the Jacobi preconditioner, which inverts the diagonal of A.
 
-    It inverts the dense blocks of `block_size` (up to 512) along the diagonal. The last may be
-    smaller.
+    Args:
+        A: A square matrix.
+        block_size: The size of the dense diagonal blocks that are inverted, up to 512. The last
+            block may be smaller.
+        device: Where it is built and applied. "auto" is the matrix's device.
     """
 
     def build() -> Jacobi:

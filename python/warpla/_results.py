@@ -12,68 +12,88 @@ from warpla._ilu import ILUSummary
 
 @dataclass(frozen=True)
 class Attempt:
-    """One method with one preconditioner, as part of a solve. `SolveResult` explains the fields."""
+    """One method with one preconditioner that a solve tried, as listed in `SolveResult.path`."""
 
     method: str
+    """The method's name."""
     preconditioner: str
+    """The preconditioner's type."""
     ilu: ILUSummary | None
+    """What the incomplete factorisation chose and repaired, if there was one."""
     iterations: int
+    """The iterations of this attempt alone."""
     residual: float
+    """The true relative residual that it reached."""
     reason: str
+    """Why it ended, as in `SolveResult.reason`."""
     why: str
-    """The reason for trying it."""
+    """Why it was tried, as text for people to read."""
 
 
 @dataclass(frozen=True)
 class RightHandSide:
-    """How one of several right-hand sides fared. `SolveResult` explains the fields."""
+    """The outcome for one of several right-hand sides, in `SolveResult.right_hand_sides`."""
 
     converged: bool
+    """Whether this column passed the convergence tests."""
     reason: str
+    """Why its solve ended, as in `SolveResult.reason`."""
     iterations: int
+    """The iterations that it took."""
     residual: float
+    """Its true relative residual."""
     backward_error: float | None
+    """Its row-wise backward error, or None if A is your own operator."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SolveResult:
-    """An iterate and how it came about.
+    """The solution of a solve, with a report on how it was found.
 
-    Of several right-hand sides, it describes the first that failed, or else the one with the most
-    steps. But `iterations`, `residual` and `backward_error` are the largest of all.
+    With several right-hand sides, `converged` holds only if it does for all of them, and
+    `iterations`, `residual` and `backward_error` are the largest of any. The other fields describe
+    the first one that failed, or else the one with the most iterations.
     """
 
     x: Any
-    """The solution, or failing that the best finite iterate, as an array like `b`."""
+    """The solution as an array like `b`, or after a failure the best finite iterate."""
     converged: bool
+    """Whether `x` passed the convergence tests."""
     reason: str
     """One of "converged", "maxiter", "breakdown", "stagnation", "divergence" and "callback"."""
     iterations: int
+    """The iterations of all attempts together."""
     residual: float
     """‖b − A x‖ / ‖b‖, recomputed from `x`."""
     backward_error: float | None
-    """The largest residual of a row, relative to that row's terms. None for your own operator."""
+    """The largest residual of any row, relative to that row's terms. It is None for an operator."""
     limited_by_rounding: bool
-    """Whether rounding kept the residual above the tolerance. If the solve has converged all the
-    same, `x` is the solution as nearly as its type can hold it."""
+    """Whether rounding kept the residual above the tolerance.
+
+    If the solve has converged all the same, `x` is as near to the solution as its type allows.
+    """
     history: np.ndarray[Any, Any]
-    """The method's estimate of the relative residual after 0, 1, 2, ... steps."""
+    """The method's own estimate of the relative residual after 0, 1, 2, ... iterations."""
     method: str
+    """The method that ran last, such as "cg" or "direct"."""
     preconditioner: str
-    """Its type, such as "none" or "ilu", or else "custom"."""
+    """The last preconditioner's type, such as "none" or "ilu". Your own operator is "custom"."""
     ilu: ILUSummary | None
-    """The factorisation's choices and repairs, if there is one."""
+    """What the incomplete factorisation chose and repaired, or None if there was none."""
     path: tuple[Attempt, ...]
-    """All that was tried, in turn. Only "auto" tries more than one thing."""
+    """Everything that was tried, in order. There are several attempts only with "auto"."""
     right_hand_sides: tuple[RightHandSide, ...]
-    """If `b` has several columns, how each of them fared."""
+    """The outcome for each column if `b` has several, and otherwise empty."""
     config: dict[str, Any]
-    """What ran: `warpla.solve(A, b, **result.config)` runs it again, with no search."""
+    """The options that ran. `warpla.solve(A, b, **result.config)` uses them with no search."""
     summary: dict[str, Any]
-    """What was built, as nested dictionaries."""
+    """What was built, as nested dictionaries: its parts, their sizes and their choices."""
     device: str
+    """Where the solve ran: "cpu" or "cuda:N"."""
     setup_seconds: float
+    """The time of the set-up, which all the solves of one `Solver` share."""
     solve_seconds: float
+    """The time of this solve."""
 
     def __repr__(self) -> str:
         success = "converged to rounding" if self.limited_by_rounding else "converged"

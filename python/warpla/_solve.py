@@ -38,8 +38,15 @@ class _Turns:
 class Solver(Fixed):
     """A matrix with its preconditioner and workspace, set up once for any number of solves.
 
-    The options are those of `solve`. The tolerances, `maxiter`, `trans`, `callback` and `check`
-    given here are the defaults for `Solver.solve`. `print(solver)` shows what was built.
+    It takes the options of `warpla.solve`, except `b` and `x0`. The values of `rtol`, `atol`,
+    `maxiter`, `trans`, `callback` and `check` become the defaults of `Solver.solve`. The solver
+    does not follow later changes to `A`, so give those to `update`. `print(solver)` shows what was
+    built.
+
+    >>> import numpy as np, warpla
+    >>> solver = warpla.Solver(warpla.gallery("poisson2d:10"), preconditioner="ilu")
+    >>> [solver.solve(np.full(100, load)).converged for load in (1.0, 2.0)]
+    [True, True]
     """
 
     _how_to_change = "give a tolerance to solve, new values to update, or build a new Solver"
@@ -93,8 +100,10 @@ class Solver(Fixed):
     ) -> SolveResult:
         """Solve for one right-hand side, or for several as the columns of `b`.
 
-        `out` receives x, or the best iterate if the solve fails. It may be `b` or `x0`, and is
-        then left as it was if the solve raises.
+        The options are those of `warpla.solve`. One that is None keeps the solver's own value.
+
+        `out` is an array that receives x, or the best iterate if the solve fails. It may be `b` or
+        `x0`, and is then left unchanged if the solve raises.
         """
         check = self._check if check is None else check
 
@@ -117,8 +126,11 @@ class Solver(Fixed):
     def update(self, A: Any, *, refactor: bool = True) -> None:
         """Take new values on the same pattern, as in a Newton or time step.
 
-        With `refactor` the preconditioner follows, unless it is your own operator. One that you
-        built is left as it is: the solver refactors a copy.
+        Args:
+            A: A matrix that stores the same entries as the old one, explicit zeros included. Any
+                other is an error, after which nothing has changed.
+            refactor: Whether to compute the preconditioner for the new values. If you built it, the
+                solver refactors a copy and leaves yours alone. Your own operator is never changed.
         """
         with self._turns.next():
             self._setups.update(A, _checks.flag(refactor, "refactor"))
@@ -145,39 +157,61 @@ def solve(
     memory_budget: int | None = None,
     device: str = "auto",
 ) -> SolveResult:
-    """Solve A x = b until the true ‖b − A x‖ is at most max(rtol ‖b‖, atol).
+    """Solve A x = b until the true residual ‖b − A x‖ is at most max(rtol ‖b‖, atol).
 
-    The residual must also be small row by row, so that the rows' units make no difference. Of an
-    operator's residual, only the norm can be tested.
+    The residual must also be small row by row, so that the units of the rows do not matter. If `A`
+    is an operator, only the norm can be tested. To solve with one matrix many times, use a
+    `Solver`.
+
+    >>> import numpy as np, warpla
+    >>> result = warpla.solve(warpla.gallery("poisson1d:3"), np.ones(3))
+    >>> result.x.round(6).tolist()
+    [1.5, 2.0, 1.5]
 
     Args:
-        A: A warpla, SciPy, CuPy or PyTorch matrix, or any object with `shape`, `dtype` and
-            `matvec`, which is called with arrays like `b`. If it was made with `comm`, all ranks
-            call this, and each has its own part of the vectors.
-        b: A NumPy, CuPy, PyTorch or other DLPack vector, or several as the columns of a matrix.
-            `result.x` is of the same kind and shape. Each column is held to the tolerance.
-        method: "cg", "minres", "bicgstab", "gmres" or "direct". "auto" is CG for a Hermitian
-            matrix with a positive diagonal, otherwise BiCGStab, and GMRES if those fail.
-        preconditioner: None; a type's name, such as "jacobi", "ilu", "amg", "cpr" or
-            "field-split"; a dictionary with a "type" and its options; one that you built; or your
-            own operator. "auto" is whichever is predicted to be the quickest, and stronger ones up
-            to the direct solver if that is slow. `result.path` tells what was tried, and why. It
-            is none if `A` is an operator.
-        block_size, coordinates, near_nullspace: What is known of the nodes. See `amg` and `cpr`.
+        A: A square warpla, SciPy, CuPy or PyTorch matrix, or a dense array. It may also be an
+            operator: any object with `shape`, `dtype` and `matvec`, which is called with arrays
+            like `b`. If `A` was made with `comm`, all ranks call this with their own parts of the
+            vectors.
+        b: A NumPy, CuPy, PyTorch or other DLPack vector, or several as the columns of an array.
+            Each column must meet the tolerance.
+        method: "cg", "minres", "bicgstab", "gmres" or "direct". "auto" starts with CG for a
+            Hermitian matrix with a positive diagonal, and otherwise with BiCGStab. It may also take
+            the direct solver, or go on to GMRES. With your own operator it is GMRES.
+        preconditioner: None or "none", "jacobi", "ilu", "ilut", "chebyshev", "schwarz", "amg",
+            "cpr", "field-split" or "direct". It may also be a dictionary with such a "type" and its
+            options, a preconditioner that you built, or your own operator. "auto" takes the one
+            that is predicted to be quickest, and stronger ones if that is slow. If `A` is an
+            operator, "auto" means none.
+        block_size: The number of unknowns at each node or cell, for `amg` and `cpr`. For ILU or
+            Jacobi in blocks, give it in the preconditioner's dictionary instead.
+        coordinates: The nodes' positions, of the shape (nodes, 2) or (nodes, 3), from which
+            multigrid gets the rigid-body modes of an elastic part.
+        near_nullspace: In place of `coordinates`, the modes themselves, of the shape (rows, k).
         fields: Each row's field, counting from 0. See `field_split`.
-        rtol: By default 1e-8 in double precision and 1e-4 in single, or as near to that as
-            rounding allows, which `result.limited_by_rounding` tells.
-        maxiter: The most inner steps. By default, each method that is tried gets ten per row, but
-            from 1,000 to 100,000.
-        restart: The steps in a GMRES cycle.
-        trans: "T" solves with Aᵀ, and "H" with Aᴴ. The preconditioner is still given for A.
-        callback: Gets the iteration and the relative estimate, and returns True to stop. It may
-            skip steps.
-        check: Whether a missed tolerance raises `ConvergenceError`.
-        memory_budget: The most bytes for the preconditioner that the solve builds. By default half
-            of what is available.
-        device: "cpu", "cuda" or "cuda:N". "auto" is where the matrix is, or for a large matrix
-            on the host a usable GPU.
+        rtol: The relative tolerance. The default is 1e-8 in double precision and 1e-4 in single, or
+            as near to that as rounding allows. A value that you give is never relaxed.
+        atol: The absolute tolerance.
+        maxiter: The most iterations in all, counting each one within a GMRES cycle. By default,
+            each choice that is tried gets ten for each row, but from 1,000 to 100,000.
+        restart: The number of iterations in a GMRES cycle.
+        trans: "N" solves with A, "T" with Aᵀ and "H" with Aᴴ. The preconditioner is always given
+            for A.
+        x0: The initial guess, of the shape of `b`. The default is zero.
+        callback: A function of the iteration number and the estimated relative residual, which
+            returns True to stop the solve. On a GPU it is not called for every iteration.
+        check: Whether a failed solve raises. Otherwise it returns its best iterate.
+        memory_budget: The most bytes for the preconditioner that the solve builds. The default is
+            half of the available memory.
+        device: "cpu", "cuda" or "cuda:N". "auto" is where the matrix is, or a usable GPU for a
+            large matrix on the host.
+
+    Returns:
+        The solution as `x`, of the library and shape of `b`, with a report on how it was found.
+
+    Raises:
+        ConvergenceError: The solve missed its tolerance, and `check` is true.
+        InputError: An option or a shape is wrong, or the input holds NaN or infinity.
     """
 
     def run() -> Outcome:

@@ -12,23 +12,32 @@ from warpla import _core
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A value and its error. For a sequence of times, each has a first axis in their order."""
+    """The value of a query, with its error.
 
-    #: A number, or the distribution if no target or reward was given.
+    For a sequence of times, `value`, `error` and any arrays have a first axis in that order.
+    """
+
     value: Any
-    #: The absolute error. For a distribution it is the sum over all states, and with
-    #: `all_states` the largest of any state.
+    """A number, or the distribution if neither a target nor a reward was given."""
     error: Any
-    #: Whether `error` is a bound, rounding included. Otherwise it is an estimate.
+    """The absolute error.
+
+    For a distribution it is the sum over all states, and with `all_states` the largest of any
+    state.
+    """
     error_is_bound: bool
-    #: "graph", "steps", "uniformization", "squaring", "implicit", "elimination" or "iteration".
+    """Whether `error` is a proven bound, rounding included. Otherwise it is an estimate."""
     method: str
-    #: The steps of the chain or of an iteration, the squarings, or the implicit solves.
+    """The method that found it.
+
+    It is "graph", "steps", "uniformization", "squaring", "implicit", "elimination" or "iteration".
+    """
     steps: int
-    #: Each state's probability, if no target or reward was given.
+    """The number of steps in time, iterations, squarings or implicit solves that it took."""
     distribution: Any = field(default=None, repr=False)
-    #: With `all_states`, the value from each state as the start.
+    """Each state's probability if neither a target nor a reward was given, and otherwise None."""
     values: Any = field(default=None, repr=False)
+    """With `all_states`, the value from each state as the start, and otherwise None."""
 
 
 def answer_of(rows: list[_core._Answer], is_single: bool, distribution: Any = None) -> Answer:

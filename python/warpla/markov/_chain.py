@@ -26,21 +26,29 @@ Named = Mapping[str, Any] | None
 
 
 class Chain(Fixed):
-    """A Markov chain on one device, with its start, labels and rewards.
+    """A Markov chain on one device, with its start, its labels and its rewards.
 
-    `q` is a SciPy, CuPy, PyTorch or warpla matrix, or a dense array, and `q[i, j]` leads from i to
-    j. With `kind="ctmc"` it holds rates, with or without a generator's diagonal. With `kind="dtmc"`
-    it holds probabilities, and each row sums to one. `initial` is a state or a distribution.
-    `labels` maps names to sets of states, and `rewards` maps names to a number for each state.
+    Every query returns an `Answer`, and these arguments mean the same in all of them:
 
-    A set of states is a mask, the states' numbers, or in a query an expression of labels with `!`,
-    `&`, `|` and parentheses. A query whose error would exceed `max(rtol * abs(value), atol)` raises
-    `ConvergenceError`. Each query takes an `initial` of its own, and with `all_states` its answer's
-    `values` has the value from every state.
+    - `target` and `avoid` are sets of states. A set is a Boolean mask, a list of states, or an
+      expression of labels with `!`, `&`, `|` and parentheses.
+    - `reward` is a reward's name, or a number for each state.
+    - `initial` is a state or a distribution that replaces the chain's own start.
+    - With `all_states`, the answer's `values` has the value from every state.
+    - If the error would exceed `max(rtol * abs(value), atol)`, the query raises `ConvergenceError`.
 
-    With `comm`, an mpi4py communicator, `q` holds this rank's rows with all the columns, and the
-    ranks' rows follow each other. States keep their numbers, while masks, rewards and distributions
-    are for the `local_states`. All ranks make the same calls.
+    Args:
+        q: A SciPy, CuPy, PyTorch or warpla matrix, or a dense array. `q[i, j]` leads from state i
+            to state j.
+        kind: "ctmc" if `q` holds rates, with or without a generator's diagonal. "dtmc" if it holds
+            probabilities, whose rows each sum to one.
+        initial: The start, as a state or a distribution.
+        labels: A dictionary from names to masks or lists of states.
+        rewards: A dictionary from names to vectors with a number for each state.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        comm: An mpi4py communicator. `q` then holds this rank's rows with all the columns, and the
+            ranks' rows follow each other. States keep their global numbers, but masks, rewards and
+            distributions cover only the `local_states`. All ranks must make the same calls.
     """
 
     _how_to_change = "give the start, the labels and the rewards when you build or read the chain"
@@ -89,13 +97,18 @@ class Chain(Fixed):
         comm: Any = None,
         local_states: range | None = None,
     ) -> Chain:
-        """From a stream of moves, which is read once and compressed as it comes.
+        """Build a chain from a stream of transitions, which is compressed as it is read.
 
-        Each chunk is the arrays `(sources, targets, rates)`, in any order and with duplicates
-        summed, or a SciPy or CuPy matrix of the next rows.
+        The options that are not listed here are those of `Chain`.
 
-        With `comm`, each rank gives the moves out of its `local_states`. By default those start at
-        `n_states * comm.rank // comm.size`.
+        Args:
+            chunks: An iterable, which is read once. Each chunk is a tuple of arrays
+                `(sources, targets, rates)`, where `rates` may be a single number. Transitions may
+                come in any order, and duplicates are summed. A chunk may also be a SciPy or CuPy
+                matrix with the next rows.
+            n_states: The number of states, on all ranks.
+            local_states: With `comm`, the range of states whose outgoing transitions this rank
+                gives. By default it starts at `n_states * comm.rank // comm.size`.
         """
         ranks = ranks_of(comm)
 
@@ -159,12 +172,12 @@ class Chain(Fixed):
 
     @property
     def n_transitions(self) -> int:
-        """The ordered pairs of different states with a move between them."""
+        """The number of ordered pairs of different states that a transition joins."""
         return self._facts[2]
 
     @property
     def nbytes(self) -> int:
-        """The memory that its matrix takes on its device, the diagonal included."""
+        """The bytes that its matrix takes on its device, including the diagonal."""
         return self._facts[3]
 
     @property
@@ -199,17 +212,20 @@ class Chain(Fixed):
 
     @own_memory_errors
     def valuations(self, name: str) -> np.ndarray[Any, Any]:
-        """A variable of its model, in each state."""
+        """The value of one of the model's variables in each state. The chain must have a model."""
         model = self._require_model("valuations")
         return _model.valuations(model, self._native, _checks.word(name, "name"))
 
     def write_drn(self, path: _checks.Path) -> None:
-        """Write its model's chain, with the labels and rewards, in Storm's direct encoding."""
+        """Write the chain with its labels and rewards as a .drn file, which Storm reads.
+
+        The chain must have been read from a model in the PRISM language or JANI.
+        """
         self._require_model("write_drn").write_drn(_checks.path(path))
 
     @own_memory_errors
     def mask(self, expression: str) -> np.ndarray[Any, Any]:
-        """Which states are in a label, or satisfy an expression of labels and variables."""
+        """A Boolean array of the states that satisfy an expression of labels and variables."""
         if self._model and not _checks.word(expression, "expression").strip().isdigit():
             return _model.mask(self._model, self._native, expression)
         flags = np.zeros(len(self._own), bool)
@@ -218,13 +234,16 @@ class Chain(Fixed):
 
     @own_memory_errors
     def reward_values(self, name: str) -> np.ndarray[Any, Any]:
-        """What each state earns in a unit of time or a step, its moves included."""
+        """What each state earns in a unit of time or a step, including by its transitions."""
         values = np.empty(len(self._own))
         self._native.reward_values(_checks.word(name, "name"), host_tensor(values))
         return values
 
     def apply(self, x: Any, *, out: Any = None) -> Any:
-        """`x @ Q`, or in discrete time `x @ P`, in `out` or else as an array like `x`."""
+        """Compute `x @ Q`, or in discrete time `x @ P`, for one vector.
+
+        The result goes into `out`, or else into a new array like `x`.
+        """
         if type(x) not in self._shortcuts:
             way = None if self._ranks else shortcut_for(type(x), _DOUBLE, self.device)
             self._shortcuts[type(x)] = way
@@ -250,7 +269,11 @@ class Chain(Fixed):
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """The long-run share of time in `target`, average `reward`, or else distribution."""
+        """The long-run fraction of time in `target`, or the long-run average of `reward`.
+
+        With neither, the answer is the whole long-run distribution. It is an average over time, so
+        periodic and reducible chains have one too.
+        """
         question = Question("steady", target=target, reward=reward)
         return self._answer(question, initial, all_states, (rtol, atol))
 
@@ -266,9 +289,11 @@ class Chain(Fixed):
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """The probability of being in `target`, expected `reward`, or else distribution.
+        """The probability of being in `target`, or the expected `reward`, at each time.
 
-        `times` is a number, or several in any order. In discrete time they count steps.
+        With neither, the answer is the whole distribution. `times` is a number, or a sequence in
+        any order. In discrete time it counts steps. A reward on transitions is refused, because it
+        has no value at an instant.
         """
         question = Question.at("transient", times, target=target, reward=reward)
         return self._answer(question, initial, all_states, (rtol, atol))
@@ -284,7 +309,10 @@ class Chain(Fixed):
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """The expected reward from 0 to each time. In discrete time, step t does not count."""
+        """The expected reward that is earned from time 0 to each time.
+
+        In discrete time, that is the sum over the steps 0 to t - 1.
+        """
         question = Question.at("cumulative", times, reward=reward)
         return self._answer(question, initial, all_states, (rtol, atol))
 
@@ -301,9 +329,10 @@ class Chain(Fixed):
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """The probability of reaching `target` before `avoid`, by each time or else ever.
+        """The probability of visiting `target` without visiting `avoid` first.
 
-        With `after`, only being in `target` at that time or later counts.
+        With `times`, the visit must come by each of those times, and otherwise at any time. With
+        `after`, only being in `target` at that time or later counts.
         """
         question = Question("reach") if times is None else Question.at("reach", times)
         after = _checks.number(after, "after")
@@ -349,10 +378,11 @@ class Chain(Fixed):
         rtol: float = 1e-6,
         atol: float = 0.0,
     ) -> Answer:
-        """A property of its model, by its name or as text such as `P=? [ F<=10 "down" ]`.
+        """Check a property, by its name or as text such as `P=? [ F<=10 "down" ]`.
 
-        The value of a comparison is a bool. If the errors cannot decide it, that raises
-        `ConvergenceError`.
+        The chain must have been read from a model in the PRISM language or JANI, and `initial` must
+        be a single state. The value of a comparison is a bool. If the errors are too large to
+        decide it, that raises `ConvergenceError`.
         """
         model = self._require_model("check")
         start = self._initial if initial is None else _start(initial, self._ranks)[0]
@@ -438,16 +468,20 @@ def read(
     device: str = "auto",
     comm: Any = None,
 ) -> Chain:
-    """Read a model in the PRISM language or JANI, or a chain that is written out.
+    """Read a chain from a model in the PRISM language or JANI, or from an explicit file.
 
-    A model's name ends in .prism, .pm, .sm or .jani. `constants` gives values to those that it
-    leaves open, `properties` is a file of them, and exploring stops at `memory_budget` bytes.
-
-    Chains are read from PRISM's explicit files, Storm's .drn, a UMB archive or Matrix Market.
-    `kind` is needed where the file does not tell it.
-
-    Any file may be packed. `initial` replaces its own start. With `comm`, each rank keeps an even
-    share of the states.
+    Args:
+        path: The file, which may be compressed with gzip or xz. A model's name ends in .prism, .pm,
+            .sm, .nm or .jani. An explicit chain may be a .tra, .pexp, .drn, UMB or Matrix Market
+            file, and is recognised from its contents.
+        kind: "ctmc" or "dtmc". It is needed if the file does not say.
+        initial: A state or a distribution that replaces the file's own start.
+        constants: The values of the constants that a model leaves open.
+        properties: A file with a model's properties, for `Chain.check`.
+        memory_budget: The most bytes for exploring a model. The default is half of the available
+            memory.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        comm: An mpi4py communicator. Each of its ranks keeps an even share of the states.
     """
     ranks = ranks_of(comm)
 
@@ -479,9 +513,15 @@ def read(
 
 
 def gallery(name: str, *, initial: Any = 0, device: str = "auto", comm: Any = None) -> Chain:
-    """A generated chain: "mutex:N:R", "ncd:N", "twod:X:Y" or "tandem:N".
+    """Generate a test chain in continuous time, with labels and rewards.
 
-    With `comm`, each rank generates an even share of the states.
+    Args:
+        name: "mutex:N:R" is N processes, of which R may hold a resource. "ncd:N" is a computer
+            system with N terminals. "twod:X:Y" is a walk on a grid. "tandem:N" is three queues in
+            series, with N³ states.
+        initial: The start, as a state or a distribution.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        comm: An mpi4py communicator. Each of its ranks generates an even share of the states.
     """
     ranks = ranks_of(comm)
 

@@ -1,7 +1,8 @@
 """Exact spectral transforms of binary and multiple-valued functions, and their properties.
 
-A function of n variables in radix p is its p**n values along the last axis, with the first variable
-changing slowest. Other axes are a batch.
+A function of n variables in radix p is the array of its pⁿ values along the last axis, with the
+first variable changing slowest. An S-box is the array of its outputs. Any other axes are a batch. A
+property of one function is a Python number, and that of a batch is an array.
 
 >>> from warpla import spectral
 >>> spectral.walsh_hadamard([0, 0, 0, 1], encoding="root").tolist()
@@ -9,9 +10,9 @@ changing slowest. Other axes are a batch.
 >>> spectral.is_bent([0, 0, 0, 1])
 True
 
-Every transform takes these too:
+Every transform also takes these arguments:
 
-- `inverse=True` undoes the same options.
+- `inverse=True` undoes the transform with the same options.
 - `engine` is "auto", "butterfly" or "tensor-cores". The last needs a GPU, radix 4 and integers.
 - `out` receives the result. After an error its contents are unspecified, unless it overlaps `f`,
   which is then unchanged.

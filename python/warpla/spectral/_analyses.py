@@ -21,14 +21,14 @@ _WITH_POLARITY = "reed_muller_fourier", "gf_reed_muller", "reed_muller"
 
 @dataclass(frozen=True)
 class BestPolarity:
-    """The outcome of a search through all polarities. In a batch, each field is an array."""
+    """The result of `best_polarity`. For a batch, each field is an array."""
 
-    #: The first polarity with the fewest terms: a c for each variable, as the transforms take it.
     polarity: Any
-    #: The number of nonzero coefficients with that polarity.
+    """The first polarity with the fewest terms, in the form that the transforms take."""
     nonzero: Any
-    #: The number of nonzero coefficients for every polarity, indexed like a function's values.
+    """The number of nonzero coefficients with that polarity."""
     nonzero_by_polarity: Any
+    """The number of nonzero coefficients for every polarity, indexed like a function's values."""
 
 
 def _like(f: Array, tensor: _core.Tensor, shape: tuple[int, ...]) -> Any:
@@ -80,15 +80,15 @@ def _table(question: str, sbox: Any, output_bits: int, device: str) -> Any:
 
 @own_memory_errors
 def is_bent(f: Any, *, radix: int = 2, device: str = "auto") -> Any:
-    """Whether the spectrum of exp(2πi f / radix) has exactly one magnitude everywhere."""
+    """Whether the spectrum of `exp(2πi f / radix)` has exactly the same magnitude everywhere."""
     return _numbers(*_analyze("is_bent", f, radix, device)) != 0
 
 
 @own_memory_errors
 def nonlinearity(f: Any, *, output_bits: int | None = None, device: str = "auto") -> Any:
-    """A Boolean function's distance to the nearest affine one.
+    """The Hamming distance from a Boolean function to the nearest affine one.
 
-    With `output_bits`, f is an S-box, and this is the least for any sum of its output bits.
+    With `output_bits`, f is an S-box, and this is the least for any XOR of its output bits.
     """
     if output_bits is not None:
         return _of_sbox("nonlinearity", f, output_bits, device)
@@ -99,9 +99,10 @@ def nonlinearity(f: Any, *, output_bits: int | None = None, device: str = "auto"
 def algebraic_degree(
     f: Any, *, radix: int = 2, output_bits: int | None = None, device: str = "auto"
 ) -> Any:
-    """The total degree of f's polynomial over GF(4) or a prime field. A constant's is 0.
+    """The total degree of a function's polynomial over GF(4) or a prime field.
 
-    With `output_bits`, f is an S-box, and this is the largest for any sum of its output bits.
+    A constant has degree 0. With `output_bits`, f is an S-box, and this is the largest for any XOR
+    of its output bits.
     """
     if output_bits is None:
         return _numbers(*_analyze("algebraic_degree", f, radix, device))
@@ -112,7 +113,7 @@ def algebraic_degree(
 
 @own_memory_errors
 def minimum_degree(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
-    """The least algebraic degree of any sum of an S-box's output bits."""
+    """The least algebraic degree of any XOR of an S-box's output bits."""
     return _of_sbox("minimum_degree", sbox, output_bits, device)
 
 
@@ -124,14 +125,14 @@ def correlation_immunity(f: Any, *, device: str = "auto") -> Any:
 
 @own_memory_errors
 def autocorrelation(f: Any, *, device: str = "auto") -> Any:
-    """For each a, the sum of (-1)**(f(x) ^ f(x ^ a)), as int32."""
+    """For each a, the sum over x of `(-1)**(f(x) ^ f(x ^ a))`, as int32."""
     functions, table = _analyze("autocorrelation", f, 2, device)
     return _like(functions, table, functions.shape)
 
 
 @own_memory_errors
 def absolute_indicator(f: Any, *, device: str = "auto") -> Any:
-    """The largest magnitude of the autocorrelation over all a other than 0."""
+    """The largest magnitude of a Boolean function's autocorrelation at any a other than 0."""
     return _numbers(*_analyze("absolute_indicator", f, 2, device))
 
 
@@ -139,9 +140,10 @@ def absolute_indicator(f: Any, *, device: str = "auto") -> Any:
 def best_polarity(
     f: Any, *, radix: int = 2, transform: str = "reed_muller_fourier", device: str = "auto"
 ) -> BestPolarity:
-    """The polarity in which a transform has the fewest terms, found among all radix**n.
+    """Search all polarities for the one in which a transform has the fewest terms.
 
-    `transform` is "reed_muller_fourier", "gf_reed_muller" or "reed_muller". In radix 2 they agree.
+    `transform` is "reed_muller_fourier", "gf_reed_muller" or "reed_muller". In radix 2, all three
+    agree.
     """
     functions = wrap_functions(f, "f")
     radix = _checks.count(radix, "radix")
@@ -161,13 +163,19 @@ def best_polarity(
 
 @own_memory_errors
 def lat(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
-    """The linear approximation table, as int32: [a, b] is #{x: a·x = b·S(x)} - N/2."""
+    """The linear approximation table of an S-box with N inputs, as int32.
+
+    The entry (a, b) is the number of x with a·x = b·S(x), minus N/2.
+    """
     return _table("lat", sbox, output_bits, device)
 
 
 @own_memory_errors
 def ddt(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
-    """The difference distribution table, as int32: [a, b] counts the x with S(x) ^ S(x ^ a) = b."""
+    """The difference distribution table of an S-box, as int32.
+
+    The entry (a, b) is the number of x with `S(x) ^ S(x ^ a) == b`.
+    """
     return _table("ddt", sbox, output_bits, device)
 
 
@@ -175,20 +183,21 @@ def ddt(sbox: Any, *, output_bits: int, device: str = "auto") -> Any:
 def differential_uniformity(
     sbox: Any, *, output_bits: int = _MOST_OUTPUT_BITS, device: str = "auto"
 ) -> Any:
-    """The largest entry of the difference table outside row 0. The whole table is never stored."""
+    """The largest entry of `ddt` outside row 0. The whole table is never stored."""
     return _of_sbox("differential_uniformity", sbox, output_bits, device)
 
 
 @own_memory_errors
 def bct(sbox: Any, *, device: str = "auto") -> Any:
-    """A permutation's boomerang connectivity table, as int32.
+    """The boomerang connectivity table of an S-box that is a permutation, as int32.
 
-    With T the inverse of S, [a, b] counts the x with T(S(x) ^ b) ^ T(S(x ^ a) ^ b) = a.
+    With T as the inverse of S, the entry (a, b) is the number of x with
+    `T(S(x) ^ b) ^ T(S(x ^ a) ^ b) == a`.
     """
     return _table("bct", sbox, _MOST_OUTPUT_BITS, device)
 
 
 @own_memory_errors
 def boomerang_uniformity(sbox: Any, *, device: str = "auto") -> Any:
-    """The largest entry of that table outside row 0 and column 0. It is never stored whole."""
+    """The largest entry of `bct` outside row 0 and column 0. The whole table is never stored."""
     return _of_sbox("boomerang_uniformity", sbox, _MOST_OUTPUT_BITS, device)

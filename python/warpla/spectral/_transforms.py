@@ -19,10 +19,16 @@ def reed_muller_fourier(
     out: Any = None,
     device: str = "auto",
 ) -> Any:
-    """The transform by P[i][j] = (-1)**j * C(i, j) modulo a radix from 2 to 8, as uint8.
+    """Compute the Reed-Muller-Fourier transform, as uint8.
 
-    `sign` is "pascal" for P along every variable, "gibbs" for -P, or "negated" for one negation in
-    all. `polarity` has a c for each variable, and expands in the literals x + c.
+    Its matrix is `P[i][j] = (-1)**j * C(i, j)` modulo the radix, and it is its own inverse.
+
+    Args:
+        f: The functions, with values from 0 to `radix - 1`.
+        radix: The number of values of each variable, from 2 to 8.
+        sign: "pascal" applies P along every variable, and "gibbs" applies -P. "negated" applies P,
+            and negates the result once.
+        polarity: A constant c for each variable. The function is expanded in the literals x + c.
     """
     options = ("sign", sign), ("polarity", polarity_of(polarity))
     return run(("reed-muller-fourier", radix, inverse, engine, device, options), f, out)
@@ -42,14 +48,22 @@ def vilenkin_chrestenson(
     out: Any = None,
     device: str = "auto",
 ) -> Any:
-    """S(w) = sum of v(x) * exp(exponent_sign * 2πi * w·x / radix), for a radix from 2 to 8.
+    """Compute the Vilenkin-Chrestenson transform, the Fourier transform along every variable.
 
-    v is f with `encoding="value"`, and exp(2πi f / radix) with "root", whose inverse gives uint8.
-    `norm` is NumPy's, and `order` is "natural" or "paley".
+    The spectrum at w is the sum over x of `v(x) * exp(exponent_sign * 2πi * w·x / radix)`.
 
-    The result is complex. With `exact=True`, in radix 4, it is int32 with a last axis (re, im), or
-    int64 if the largest value times the length is beyond int32. The input may then have that axis
-    too, and an inverse that is not whole is an error.
+    Args:
+        f: The functions.
+        radix: The number of values of each variable, from 2 to 8.
+        encoding: With "value", v is f. With "root", v is `exp(2πi f / radix)`, and the inverse
+            gives uint8.
+        exponent_sign: -1 or 1.
+        norm: "backward", "ortho" or "forward", as in NumPy's FFT.
+        order: "natural", or "paley" to reverse the digits of each position.
+        exact: In radix 4, whether to give integers with a last axis of (real, imaginary) instead of
+            complex numbers. They are int32, or int64 if the largest value times the length is
+            beyond int32. The input may have that axis too, and an inverse that is not whole is an
+            error.
     """
     options = (
         ("encoding", encoding),
@@ -72,11 +86,17 @@ def walsh_hadamard(
     out: Any = None,
     device: str = "auto",
 ) -> Any:
-    """S(w) = sum of v(x) * (-1)**(w·x).
+    """Compute the Walsh-Hadamard transform.
 
-    v is f with `encoding="value"`, and (-1)**f with "root", whose inverse gives uint8. `norm` is
-    NumPy's, and `order` is "natural", "paley" or "sequency". Integers that are not scaled give
+    The spectrum at w is the sum over x of `v(x) * (-1)**(w·x)`. Without scaling, integers give
     int32, or int64 if the largest value times the length is beyond int32.
+
+    Args:
+        f: The functions.
+        encoding: With "value", v is f. With "root", v is `(-1)**f`, and the inverse gives uint8.
+        norm: "backward", "ortho" or "forward", as in NumPy's FFT.
+        order: "natural", "paley" to reverse the bits of each position, or "sequency" to sort by the
+            number of sign changes.
     """
     options = ("encoding", encoding), ("norm", norm), ("order", order)
     return run(("walsh-hadamard", 2, inverse, engine, device, options), f, out)
@@ -92,9 +112,14 @@ def gf_reed_muller(
     out: Any = None,
     device: str = "auto",
 ) -> Any:
-    """The coefficients of f's polynomial over GF(4) or a prime field below 256, as uint8.
+    """Compute the coefficients of a function's polynomial over a finite field, as uint8.
 
-    The digits of a position are the exponents. `polarity` expands in the literals x + c.
+    The digits of a coefficient's position are the exponents of its term.
+
+    Args:
+        f: The functions, with values from 0 to `radix - 1`.
+        radix: The size of the field, which is 4 or a prime below 256.
+        polarity: A constant c for each variable. The function is expanded in the literals x + c.
     """
     options = (("polarity", polarity_of(polarity)),)
     return run(("gf-reed-muller", radix, inverse, engine, device, options), f, out)
@@ -109,7 +134,11 @@ def reed_muller(
     out: Any = None,
     device: str = "auto",
 ) -> Any:
-    """The algebraic normal form, as uint8. A 1 in `polarity` complements that variable."""
+    """Compute the algebraic normal form of a Boolean function, as uint8.
+
+    The bits of a coefficient's position say which variables are in its term. `polarity` has a bit
+    for each variable, and a 1 complements that variable.
+    """
     options = (("polarity", polarity_of(polarity)),)
     return run(("reed-muller", 2, inverse, engine, device, options), f, out)
 
@@ -117,8 +146,9 @@ def reed_muller(
 def arithmetic(
     f: Any, *, inverse: bool = False, engine: str = "auto", out: Any = None, device: str = "auto"
 ) -> Any:
-    """The coefficients of f's polynomial in binary variables, over the numbers.
+    """Compute the coefficients of a function's ordinary polynomial in binary variables.
 
-    Integers give int32, or int64 if the largest value times the length is beyond int32.
+    The values may be integer, real or complex. Integers give int32, or int64 if the largest value
+    times the length is beyond int32.
     """
     return run(("arithmetic", 2, inverse, engine, device, ()), f, out)
