@@ -1,6 +1,11 @@
 """`warpla.scipy` beside SciPy itself."""
 
 import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,6 +35,46 @@ def test_the_signatures_are_scipys(name):
         for function in both(name)
     )
     assert ours == theirs
+
+
+def test_scipys_own_tests_pass_but_for_the_known_differences(tmp_path):
+    folder = Path(sla.__file__).parent / "_isolve/tests"
+    files = [folder / "test_iterative.py", folder / "test_minres.py"]
+    if not all(file.exists() for file in files):
+        pytest.skip("this SciPy was installed without its tests")
+    paths = [Path(__file__).parent, Path(warpla.__file__).parents[1], *sys.path]
+    options = "-p", "scipy_stand_ins", "-p", "no:cacheprovider", "-c", os.devnull, "--noconftest"
+    finished = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-W", "ignore", *options, *files],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert int(re.findall(r"(\d+) passed", finished.stdout)[-1]) >= 200
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_tolerances_of_infinity_and_none_are_scipys(name, definite):
+    (a, b), solve = definite, both(name)[0]
+    for tolerance in "rtol", "atol":
+        x, info = solve(a, 1e-9 * b, b, **{tolerance: np.inf})
+        assert info == 0
+        assert_allclose(x, b)
+    for atol in None, "legacy", -1, np.nan:
+        with pytest.raises(ValueError, match="atol"):
+            solve(a, b, atol=atol)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_an_operators_psolve_is_the_default_preconditioner(name, definite):
+    a, b = definite
+    operator = sla.aslinearoperator(a)
+    operator.psolve = sla.splu(a.tocsc()).solve
+    x, info = both(name)[0](operator, b, maxiter=1, **({"restart": 1} if name == "gmres" else {}))
+    assert info == 0
+    assert_allclose(a @ x, b)
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -131,7 +132,11 @@ def gmres(
     if callback_type not in (None, "x", "pr_norm", "legacy"):
         raise InputError(f"unknown callback_type {callback_type!r}: choose from x, pr_norm, legacy")
     if callback is not None and callback_type is None:
-        message = "gmres was given a callback but no callback_type, so it takes 'legacy'"
+        # Programs filter SciPy's warning by its first words.
+        message = (
+            "scipy.sparse.linalg.gmres called without specifying `callback_type`. "
+            "warpla.scipy takes 'legacy', as SciPy does: name that, 'pr_norm' or 'x'"
+        )
         warnings.warn(message, DeprecationWarning, stacklevel=2)
     system = _System(A, b, x0, M)
     steps = min(20 if restart is None else _checks.count(restart, "restart"), max(system.rows, 1))
@@ -146,7 +151,7 @@ def gmres(
 
         def on_estimate(_: int, estimate: float) -> None:
             if callback_type != "x":
-                report(estimate)
+                report(np.float64(estimate))
 
         def on_iterate(x: Any) -> None:
             if callback_type == "x" and next(done) % steps == 0:
@@ -163,6 +168,8 @@ class _System:
     """The arguments that all methods take, in the forms that warpla does."""
 
     def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
+        if len(getattr(A, "shape", ())) > 2:
+            raise InputError(f"expected 2-D A, but its shape is {tuple(A.shape)}")
         self._b = _flat(b)
         vector = wrap(self._b, "b")
         if vector.count != 1:
@@ -171,12 +178,17 @@ class _System:
         # With ranks, b is only a part, and the defaults must be alike on all.
         self.rows = A.shape[0] if isinstance(A, SparseMatrix) else math.prod(vector.shape[:1])
         self._a = A if has_entries(A) else self._operator(A)
+        if M is None and hasattr(A, "psolve"):
+            M = SimpleNamespace(shape=A.shape, matvec=A.psolve)
         if isinstance(M, SuperLU):
             M = M._factored
         self._inverse = M if M is None or isinstance(M, Preconditioner) else self._operator(M)
         if isinstance(x0, str) and x0 == "Mb":
             x0 = self._b if self._inverse is None else self._inverse.matvec(self._b)
         self._x0 = None if x0 is None else _flat(x0)
+        # As in SciPy, the caller's operator is spared the product with a guess of zero.
+        if not has_entries(A) and _is_zero_like(self._x0, self._b):
+            self._x0 = None
 
     def _operator(self, given: Any) -> Any:
         if has_entries(given):
@@ -200,13 +212,28 @@ class _System:
 
     def stopping(self, rtol: Any, atol: Any, maxiter: Any, callback: Any) -> Stopping:
         maxiter = 10 * self.rows if maxiter is None else maxiter
-        rtol = None if rtol is _DEFAULT_RTOL else rtol
+        rtol = None if rtol is None or rtol is _DEFAULT_RTOL else _tolerance(rtol, "rtol")
+        atol = _tolerance(atol, "atol")
         checked = Stopping(default_rtol=_DEFAULT_RTOL).overridden(rtol, atol, maxiter, callback)
         return replace(checked, callback=None, observer=callback, last_iterate=True)
 
     def solve(self, method: str, stopping: Stopping, restart: int = 1) -> SolveResult:
         setups = Setups(self._a, self._inverse, config_of(method, restart), "auto", self._dtype)
         return setups.solve(self._b, self._x0, None, stopping).result
+
+
+def _tolerance(value: Any, name: str) -> float:
+    """As in SciPy, infinity accepts any x, and None or "legacy" is a `ValueError`."""
+    if value is None or (isinstance(value, str) and value == "legacy"):
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}")
+    return min(_checks.number(value, name), sys.float_info.max)
+
+
+def _is_zero_like(x0: Any, b: Any) -> bool:
+    is_alike = (
+        type(x0) is type(b) and hasattr(b, "any") and (x0.shape, x0.dtype) == (b.shape, b.dtype)
+    )
+    return is_alike and not x0.any()
 
 
 def _flat(vector: Any) -> Any:
