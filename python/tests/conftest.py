@@ -51,6 +51,17 @@ def need(library, gpu):
     return importlib.import_module(library) if REAL_GPU else pytest.importorskip(library)
 
 
+def jax_on(platform):
+    """Yields JAX, with its default device on "cpu" or "gpu"."""
+    # It would take most of a GPU's memory for itself.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if not REAL_GPU:
+        jax.config.update("jax_platforms", "cpu")
+    with jax.default_device(jax.devices(platform)[0]):
+        yield jax
+
+
 @pytest.fixture
 def cupy():
     return need("cupy", gpu=True)

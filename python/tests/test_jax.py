@@ -3,16 +3,14 @@
 import numpy as np
 import pytest
 import warpla
+from conftest import jax_on
 from numpy.testing import assert_allclose
 from warpla import batched, markov, spectral
 
 
 @pytest.fixture
 def jax():
-    jax = pytest.importorskip("jax")
-    # On a GPU it would take most of the memory for itself.
-    jax.config.update("jax_platforms", "cpu")
-    return jax
+    yield from jax_on("cpu")
 
 
 def residual(a, b, x):

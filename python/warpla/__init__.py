@@ -6,6 +6,10 @@
 True
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from warpla import batched, markov, scipy, spectral
 from warpla._amg import AMG, amg
 from warpla._core import VERSION as __version__
@@ -79,3 +83,17 @@ __all__ = [
     "spectral",
     "write_matrix",
 ]
+
+#: Each of these imports the library that it is named after, and so waits until it is used.
+_ADAPTERS = "fipy", "jax", "torch"
+
+if TYPE_CHECKING:
+    from warpla import fipy as fipy
+    from warpla import jax as jax
+    from warpla import torch as torch
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name in _ADAPTERS:
+            return importlib.import_module(f"warpla.{name}")
+        raise AttributeError(f"module 'warpla' has no attribute {name!r}")
