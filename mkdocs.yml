@@ -71,6 +71,9 @@ nav:
       - Spectral transforms: tutorials/transforms.md
   - From other programs:
       - migrating.md
+      - scipy.md
+      - autograd.md
+      - frameworks.md
   - Matrices and solves:
       - matrices.md
       - formats.md
@@ -102,6 +105,9 @@ nav:
       - warpla.batched: reference/batched.md
       - warpla.spectral: reference/spectral.md
       - warpla.scipy: reference/scipy.md
+      - warpla.torch: reference/torch.md
+      - warpla.jax: reference/jax.md
+      - warpla.fipy: reference/fipy.md
   - Background:
       - benchmarks.md
       - glossary.md
