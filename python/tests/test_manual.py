@@ -2,9 +2,10 @@
 
 import doctest
 import gzip
-import importlib
+import importlib.util
 import inspect
 import pickle
+import pkgutil
 import re
 import shlex
 import shutil
@@ -22,6 +23,7 @@ from test_command import report, run
 DOCS = ROOT / "docs"
 TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+#: Those that need no other library.
 PUBLIC_MODULES = ["warpla", "warpla.batched", "warpla.markov", "warpla.scipy", "warpla.spectral"]
 
 #: A tutorial may import only NumPy, warpla and the standard library.
@@ -133,6 +135,9 @@ def test_a_tutorial_prints_what_it_says_in_an_empty_folder(page, tmp_path, monke
 def test_a_pages_code_runs(page, names):
     # test_ranks.py runs the example that the page on ranks shortens.
     if code := "".join(block for block in blocks(page, "python") if "mpi4py" not in block):
+        for library in re.findall(r"^(?:import|from) (\w+)", code, re.M):
+            if not importlib.util.find_spec(library):
+                pytest.skip(f"needs {library}")
         # A process of its own does not find the shim, for which these problems are too large.
         subprocess.run(
             [sys.executable, "-c", PRELUDE + code], input=pickle.dumps(names), check=True
@@ -229,6 +234,8 @@ def public_objects():
 def test_each_public_name_is_in_the_reference_with_a_docstring():
     text = "".join(page.read_text("utf-8") for page in DOCS.glob("reference/*.md"))
     listed = {"warpla", *re.findall(r"^::: (\S+)", text, re.M)}
+    for module in pkgutil.iter_modules(warpla.__path__):
+        assert module.name.startswith("_") or f"warpla.{module.name}" in listed
     for name, value in public_objects():
         module = name.rpartition(".")[0]
         assert name in listed or (module != "warpla" and module in listed), name
