@@ -58,6 +58,8 @@ def jax_on(platform):
     jax = pytest.importorskip("jax")
     if not REAL_GPU:
         jax.config.update("jax_platforms", "cpu")
+    if platform == "gpu" and jax.default_backend() != "gpu":
+        pytest.skip("needs JAX with CUDA")
     with jax.default_device(jax.devices(platform)[0]):
         yield jax
 

@@ -7,6 +7,7 @@ import doctest
 import gc
 import importlib
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,10 @@ from adjoint_systems import KINDS, disagreement, finite_differences, like, matri
 from adjoint_systems import work as work
 from conftest import REAL_GPU, jax_on
 from numpy.testing import assert_allclose
+from warpla import _core
+from warpla._arrays import host_tensor, on_host, wrap
+from warpla._differentiable import Problem
+from warpla._formats import Parts
 
 
 @pytest.fixture
@@ -190,6 +195,34 @@ def test_a_constant_matrix_may_change_before_the_backward_pass(jax, library, dev
         A.update_values(csr)
     assert_close([solution(b)], [np.asarray(x) / 2])
     assert_close(backward(np.ones(9)), adjoint_gradients(a, b)[1:])
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_the_callback_keeps_none_of_its_buffers_on_either_device(jax, device, layout, work):
+    """warpla's own tensors play the buffers, so that the host shim can be their GPU."""
+    from warpla._jax_calls import _solve_in_buffers
+    from warpla._jax_entries import Entries
+
+    a, b = matrix("nonsymmetric"), np.linspace(-1, 2, 9)[:, None]
+    outer = a.row if layout == "coo" else a.tocsr().indptr
+    problem = Problem.of(Parts(layout, a.shape, None, None, None), {"rtol": 1e-13}, False)
+    context = SimpleNamespace(stream=_core.stream(device))
+    for factor, each, dense in [
+        (1, problem, a.toarray()),
+        (1, problem.adjoint(), a.toarray().T),
+        (2, problem, a.toarray()),
+        (2, problem.adjoint(), a.toarray().T),
+    ]:
+        arrays = [outer, a.col, factor * a.data, np.array([factor, 0], np.int32), b, 0 * b]
+        buffers = [_core.Tensor.zeros(it.shape, it.dtype.name, device) for it in arrays]
+        for buffer, array in zip(buffers, arrays, strict=True):
+            buffer.copy_from(host_tensor(np.ascontiguousarray(array)))
+        *entries, side, out = buffers
+        _solve_in_buffers(each, context, out, Entries(*entries), side, None)
+        assert_close([on_host(wrap(out, "x"))], [np.linalg.solve(factor * dense, b)])
+        for buffer, array in zip(buffers, arrays, strict=True):
+            buffer.copy_from(host_tensor(np.zeros_like(array)))
+    assert work == {"set-ups": 1, "updates": 1, "N": 2, "H": 2}
 
 
 def test_clearing_the_cache_frees_a_constant_matrix(jax):

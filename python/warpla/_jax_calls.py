@@ -50,9 +50,8 @@ def solve_when_run(problem: Problem, entries: Entries | None, b: Any, x0: Any) -
         if any(jax.tree.leaves(is_batched[0])):
 
             def member(k: Any) -> Any:
-                return call(
-                    *jax.tree.map(lambda has, it: it[k] if has else it, is_batched, [*inputs])
-                )
+                own = jax.tree.map(lambda has, it: it[k] if has else it, is_batched, [*inputs])
+                return call(*own)
 
             return jax.lax.map(member, jnp.arange(count)), True
 
