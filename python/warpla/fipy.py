@@ -12,6 +12,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -32,27 +33,23 @@ __all__ = ["Solver"]
 _SYNONYMS = {"tolerance": "rtol", "absolute_tolerance": "atol", "iterations": "maxiter"}
 _RELATIVE_TO_B = "default", "RHS", "legacy"
 _CRITERIA = *_RELATIVE_TO_B, "unscaled", "matrix", "initial"
-
-
-def _outcome(reason: str, code: int, base: type) -> type:
-    """FiPy knows the ways that a solve can end as classes, which register themselves."""
-    attributes = {"suite": "warpla", "status_name": reason, "status_code": code}
-    return type(base)(f"Warpla{base.__name__}", (base,), attributes | {"__module__": __name__})
-
-
-_OUTCOMES = {
-    reason: _outcome(reason, code, base)
-    for code, (reason, base) in enumerate(
-        {
-            "converged": convergence.Convergence,
-            "maxiter": convergence.IterationDivergence,
-            "breakdown": convergence.BreakdownDivergence,
-            "stagnation": convergence.StagnatedDivergence,
-            "divergence": convergence.OutOfRangeDivergence,
-            "callback": convergence.Divergence,
-        }.items()
-    )
+#: What FiPy calls each of warpla's reasons for ending a solve.
+_ENDINGS = {
+    "converged": convergence.Convergence,
+    "maxiter": convergence.IterationDivergence,
+    "breakdown": convergence.BreakdownDivergence,
+    "stagnation": convergence.StagnatedDivergence,
+    "divergence": convergence.OutOfRangeDivergence,
+    "callback": convergence.Divergence,
 }
+
+
+@functools.cache
+def _report_class(reason: str) -> type:
+    """FiPy expects a subclass for each suite and ending, which holds a name and a code."""
+    base = _ENDINGS[reason]
+    status = {"suite": "warpla", "status_name": reason, "status_code": list(_ENDINGS).index(reason)}
+    return type(f"Warpla{base.__name__}", (base,), status | {"__module__": __name__})
 
 
 class Solver(ScipySolver):  # type: ignore[misc]
@@ -104,7 +101,7 @@ class Solver(ScipySolver):  # type: ignore[misc]
                 raise
             result = error.result
         self.result = result
-        self.convergence = _OUTCOMES[result.reason](
+        self.convergence = _report_class(result.reason)(
             solver=self,
             iterations=result.iterations,
             residual=result.residual * float(np.linalg.norm(b)),
