@@ -145,6 +145,10 @@ class Array:
     def broadcast(self, shape: tuple[int, ...]) -> Array:
         return Array(np.broadcast_to(self.data, shape))
 
+    def transposed(self, axes: list[int]) -> Array:
+        """A view with its axes in this order, for the kinds of array in `TRANSPOSABLE`."""
+        return type(self)(self.data.transpose(axes))
+
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         """A new array of the same library on the same device."""
         return Array(np.empty(shape, dtype))
@@ -240,6 +244,9 @@ class TorchArray(GpuArray):
 
     def broadcast(self, shape: tuple[int, ...]) -> Array:
         return TorchArray(self.data.expand(shape))
+
+    def transposed(self, axes: list[int]) -> Array:
+        return TorchArray(self.data.permute(axes))
 
     def tensor_on_own_stream(self, dtype: DType) -> _core.Tensor:
         torch = sys.modules["torch"]
@@ -354,6 +361,9 @@ class StagedArray(Array):
 
     def result(self) -> Any:
         return sys.modules["torch"].from_numpy(self.data).to(self.home.device)
+
+
+TRANSPOSABLE = Array, CupyArray, TorchArray
 
 
 def on_host(array: Array, dtype: DType | None = None) -> np.ndarray[Any, Any]:

@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from warpla import _checks, _core
-from warpla._arrays import Array, DType, check_like, is_from, on_host, scalar_type, wrap
+from warpla._arrays import (
+    TRANSPOSABLE,
+    Array,
+    DType,
+    check_like,
+    is_from,
+    on_host,
+    scalar_type,
+    wrap,
+)
 from warpla._errors import (
     DeviceError,
     InputError,
@@ -21,6 +30,8 @@ from warpla._errors import (
     own_memory_errors,
 )
 from warpla._shortcut import gpu_of, shortcut_for
+
+Shape = tuple[int, ...]
 
 _STATUS = np.dtype(np.int32)
 _NOT_FINITE = -1
@@ -159,20 +170,54 @@ def solve(job: str, a: Any, b: Any, device: str) -> tuple[Any, Any]:
             f"a, {matrices.shape}, and b, {right.shape}, cannot be broadcast"
         ) from None
     like = right if right.device != "cpu" or matrices.device == "cpu" else matrices
-    # A matrix is not copied along the last axes of the batch, where its members share its factors.
-    own = (1,) * (len(batch) + 2 - len(matrices.shape)) + matrices.shape[:-2]
+    own = _batch_of(matrices, len(batch))
+    can_move_axes = {type(matrices), type(right)} <= {*TRANSPOSABLE}
+    if _as_stored(own, batch) == own or not can_move_axes:
+        x, info = _solve_in_order(job, matrices, right, like, dtype, device)
+        return x.result(), info.result()
+
+    # The axes along which a matrix is broadcast are moved to the end, and back in the results.
+    axes = sorted(range(len(batch)), key=lambda axis: own[axis] == 1)
+    matrices = _with_batch_axes(matrices.broadcast((*own, n, n)), axes)
+    right = _with_batch_axes(right.broadcast(batch + right.shape[-2:]), axes)
+    results = []
+    for moved in _solve_in_order(job, matrices, right, like, dtype, device):
+        restored = _with_batch_axes(moved, np.argsort(axes).tolist())
+        results.append(like.empty(restored.shape, restored.dtype))
+        results[-1].assign(restored)
+    return results[0].result(), results[1].result()
+
+
+def _with_batch_axes(array: Array, axes: list[int]) -> Array:
+    return array.transposed([*axes, *range(len(axes), len(array.shape))])
+
+
+def _as_stored(own: Shape, batch: Shape) -> Shape:
+    """The matrices that a solve needs. Only consecutive members can share one, and its factors."""
     distinct = max((axis + 1 for axis, length in enumerate(own) if length != 1), default=0)
-    of_matrices = batch if 0 in batch else batch[:distinct] + own[distinct:]
-    inputs = [
-        matrices if own == of_matrices else matrices.broadcast((*of_matrices, n, n)),
-        right if right.shape[:-2] == batch else right.broadcast(batch + right.shape[-2:]),
-    ]
-    given, rights = (_placed(array, like, dtype) for array in inputs)
-    x = like.empty(inputs[1].shape, dtype)
+    return batch if 0 in batch else batch[:distinct] + own[distinct:]
+
+
+def _solve_in_order(
+    job: str, matrices: Array, right: Array, like: Array, dtype: DType, device: str
+) -> tuple[Array, Array]:
+    """Solves with the batch's axes as they are, and copies the matrices that cannot be shared."""
+    batch = np.broadcast_shapes(matrices.shape[:-2], right.shape[:-2])
+    if right.shape[:-2] != batch:
+        right = right.broadcast(batch + right.shape[-2:])
+    own = _batch_of(matrices, len(batch))
+    if (stored := _as_stored(own, batch)) != own:
+        matrices = matrices.broadcast(stored + matrices.shape[-2:])
+    given, rights = (_placed(array, like, dtype) for array in (matrices, right))
+    x = like.empty(right.shape, dtype)
     info = like.empty(batch, _STATUS)
     outputs = [x.tensor_on_own_stream(dtype), info.tensor_on_own_stream(_STATUS)]
     _run(job, given, like, [rights, *outputs], device)
-    return x.result(), info.result()
+    return x, info
+
+
+def _batch_of(matrices: Array, axes: int) -> Shape:
+    return (1,) * (axes + 2 - len(matrices.shape)) + matrices.shape[:-2]
 
 
 @own_memory_errors
