@@ -69,6 +69,48 @@ def test_the_units_of_the_unknowns_do_not_matter(device):
     assert_allclose(factors / units[:, None], np.linalg.cholesky(a), atol=1e-5)
 
 
+@pytest.mark.parametrize(("n", "dtype"), [case for case in cases() if case[0] > 2])
+def test_a_solution_with_no_correct_digit_is_refused(device, n, dtype):
+    """The least eigenvalue falls to below rounding, and its eigenvector hides it from pivots."""
+    count = 300 if device == "cpu" or REAL_GPU else 24 if n < 20 else 4
+    eps = np.finfo(dtype).eps
+    basis = np.linalg.qr(normal((count, n, n), np.promote_types(dtype, "d")))[0]
+    spectrum = np.ones((count, 1, n))
+    spectrum[:, 0, 0] = least = np.geomspace(1e5 * eps, eps / 10, count)
+    units = 2.0 ** RANDOM.integers(-20, 20, (count, n, 1))
+    unit = (basis * spectrum) @ basis.conj().swapaxes(-1, -2)
+    b = normal((count, n, 1), dtype)
+    expected = (basis / spectrum) @ basis.conj().swapaxes(-1, -2) @ b
+    a = (unit * units * units.swapaxes(-1, -2)).astype(dtype)
+    factors, _ = batched.cholesky_ex(a, device=device)
+    x, info = batched.cholesky_solve_ex(factors, (b * units).astype(dtype), device=device)
+    errors = np.linalg.norm(x * units - expected, axis=(1, 2)) / np.linalg.norm(
+        expected, axis=(1, 2)
+    )
+    assert (errors[info == 0] < 0.75).all()
+    assert np.isnan(x[info != 0]).all()
+    assert not info[least > 4 * n**0.5 * eps].any()
+
+
+@pytest.mark.parametrize(("dtype", "first_refused"), [("f", 7), ("d", 13)])
+def test_hilbert_matrices_are_refused_from_the_same_size_as_by_lu(device, dtype, first_refused):
+    for n in first_refused - 2, first_refused:
+        hilbert = (1 / (np.arange(n) + np.arange(n)[:, None] + 1)).astype(dtype)
+        factor, _ = batched.cholesky_ex(hilbert, device=device)
+        _, info = batched.cholesky_solve_ex(factor, np.ones(n, dtype), device=device)
+        assert (info != 0) == (n == first_refused)
+
+
+def test_matrices_are_broadcast_along_any_axes(device):
+    a, b = normal((3, 1, 2, 4, 4), "d"), normal((5, 1, 6, 1, 4, 2), "d")
+    a[1, 0, 1] = 0
+    x, info = batched.solve_ex(a, b, device=device)
+    is_singular = np.broadcast_to(~a.any((-1, -2)), (5, 3, 6, 2))
+    assert x.flags.c_contiguous
+    assert_array_equal(info > 0, is_singular)
+    assert_allclose(x[~is_singular], (np.linalg.pinv(a) @ b)[~is_singular], atol=1e-10)
+
+
 @pytest.mark.parametrize("leading", [(), (1, 1), (3, 1), (50,), (3, 50)])
 @pytest.mark.parametrize("columns", [1, 3])
 def test_members_share_a_broadcast_matrix_but_not_their_faults(device, leading, columns):

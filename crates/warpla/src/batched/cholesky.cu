@@ -46,6 +46,61 @@ __global__ __launch_bounds__(BLOCK, 4) void factor_in_memory(TeamShape shape, co
   });
 }
 
+// L Lᴴ with its unknowns scaled by powers of two, to a matrix M whose diagonal is from 1 to 4.
+template <typename T> struct ScaledFactors {
+  using Real = typename Format<T>::Real;
+  Lu<T>& lu;
+  Scaling<T> scaling{lu.for_scaling, lu.n};
+  // No pivoting needs the weights, so their memory holds M's diagonal.
+  float* const diagonal = reinterpret_cast<float*>(scaling.weights);
+
+  // Loads M's factors.
+  __device__ ScaledFactors(Lu<T>& lu, Dense<T> factor) : lu(lu) {
+    const auto lower = [=](u32 i, u32 j, i32 exponent) {
+      return times_two_to(i == j ? T(real_part(factor(i, i))) : factor(i, j), -exponent);
+    };
+    lu.sync();
+    for (u32 row = lu.rank; row < lu.n; row += lu.size) {
+      i32 largest = -2 * Format<T>::RANGE;
+      for (u32 j = 0; j <= row; ++j) largest = larger(largest, level(lower(row, j, 0)) >> 8);
+      Real squares = 0;
+      for (u32 j = 0; j <= row; ++j) squares = plus_square(squares, lower(row, j, largest));
+      const i32 excess = rough_level(squares) / (2 * BIT);
+      scaling.rows[row] = largest + excess, scaling.columns[row] = -largest - excess;
+      diagonal[row] = float(times_two_to(squares, -2 * excess));
+    }
+    const auto scaled = [&](u32 i, u32 j) { return lower(i, j, scaling.rows[i]); };
+    lu.load([&](u32 i, u32 j) {
+      return i > j ? over(scaled(i, j), scaled(j, j)) : scaled(i, i) * conj(scaled(j, i));
+    });
+  }
+
+  // Whether a solve has a correct digit, as cholesky.rs defines it.
+  __device__ bool keep_a_digit(u32 width) {
+    lu.probe();
+    double probed = 0, squares = 0;
+    for (u32 row = lu.rank; row < lu.n; row += lu.size)
+      probed = plus_square(probed, widen(lu.panel[row]) * Wide<T>(diagonal[row]));
+    const bool is_easy = sqrt(lu.reduce(probed, Plus{})) <= easy_probe_norm<T>(lu.n);
+    if (lu.goes_on(!is_easy))
+      lu.solve(lu.n, width, [&](u32 column) { return InverseColumn{diagonal, column, squares}; });
+    return sqrt(lu.reduce(squares, Plus{})) <= most_inverse_norm<T>(lu.n) || is_easy;
+  }
+
+ private:
+  // Solves for a column of M⁻¹, and adds up the squares of H⁻¹'s.
+  struct InverseColumn {
+    const float* diagonal;
+    u32 column;
+    double& squares;
+
+    __device__ T right(u32 row) const { return T(row == column); }
+    __device__ void write(u32 row, T value) {
+      squares += plus_square(0.0, widen(value)) * diagonal[row] * diagonal[column];
+    }
+  };
+};
+
 template <typename T>
 __global__ __launch_bounds__(BLOCK, 4) void substitute_in_memory(TeamShape shape, const T* factors,
                                                                  const T* b, T* x, i32* statuses,
@@ -56,15 +111,13 @@ __global__ __launch_bounds__(BLOCK, 4) void substitute_in_memory(TeamShape shape
     const Dense<T> factor{factors + index / shape.repeats * n * n, n};
     const Dense<T> right{b + index * each, shape.columns};
     T* const target = exists ? x + index * each : nullptr;
-    lu.load([=](u32 i, u32 j) {
-      const T root(real_part(factor(smaller(i, j), smaller(i, j))));
-      return i > j ? over(factor(i, j), root) : root * (i == j ? root : conj(factor(j, i)));
+    ScaledFactors<T> scaled(lu, factor);
+    bool fails = !scaled.keep_a_digit(shape.width);
+    lu.solve(shape.columns, shape.width, [&](u32 column) {
+      return Column<T>{right, target, column, fails}.scaled_by(scaled.scaling, n);
     });
-    bool overflows = false;
-    lu.solve(shape.columns, shape.width,
-             [&](u32 column) { return Column<T>{right, target, column, overflows}; });
 
-    i32 status = lu.reduce(i32(overflows), Larger{}) ? SINGULAR : FINE, is_spoiled = false;
+    i32 status = lu.reduce(i32(fails), Larger{}) ? SINGULAR : FINE, is_spoiled = false;
     for (u32 number = lu.rank; number < each; number += lu.size)
       is_spoiled |= !is_finite(right.elements[number]);
     if (lu.reduce(is_spoiled, Larger{}) + !is_lower_finite(lu, factor) > 0) status = NOT_FINITE;

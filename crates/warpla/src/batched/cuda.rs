@@ -37,7 +37,7 @@ pub(super) fn run<T: Scalar>(gpu: &'static Gpu, job: Job, mut members: Members<T
 
 /// In registers if the matrices fit there, and then in memory for the members that are left.
 fn by_factors<T: Scalar>(gpu: &'static Gpu, job: Job, mut members: Members<T>) -> Result<()> {
-    let layout = RowLayout::of::<T>(gpu, job, members.n).filter(|_| !members.results.is_empty());
+    let layout = RowLayout::of(gpu, job, &members).filter(|_| !members.results.is_empty());
     let doubts = layout.map(|layout| layout.run(gpu, job, &mut members)).transpose()?;
     let Members { count, n, repeats, a, b, results, reals, statuses, .. } = members;
     let work =

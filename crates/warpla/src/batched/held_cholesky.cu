@@ -1,5 +1,5 @@
 // Cholesky factors and their solves, for matrices that fit in registers. Only lower triangles are
-// read. A member that fails is done again by lu.cu, which gives its status.
+// read. A member that fails is done again by cholesky.cu, which gives its status.
 #include "panels.cuh"
 
 template <u32 N, u32 LANES, u32 WARPS, typename T>
@@ -15,7 +15,7 @@ __global__ __launch_bounds__(
   if (held.first_team() >= count) return;
   const auto matrix_of = [=](u32 team) { return smaller(team, count - 1); };
   const u32 index = matrix_of(held.team());
-  held.template load<true>(a, matrix_of);
+  held.template load_by_tiles<true>(a, matrix_of);
   Real diagonal[Held::LINES];
 #pragma unroll
   for (u32 k = 0; k < Held::LINES; ++k)
@@ -49,6 +49,30 @@ __global__ __launch_bounds__(
   if (fails) add_doubt(doubts, index);
 }
 
+// Whether the probe of cholesky.rs shows that L Lᴴ is well conditioned. `own` holds the reciprocals
+// of the lines' diagonal entries, and `sizes` the norms of their rows of L.
+template <typename Held, typename T, typename Real, u32 LINES>
+__device__ bool is_probe_small(Held& held, u32 n, const T (&own)[LINES],
+                               const Real (&sizes)[LINES]) {
+  const auto enlarged = [](T sum, Real size) { return sum + T(real_part(sum) < 0 ? -size : size); };
+  // Each line's size travels with its sum, as a second column that nothing is subtracted from.
+  T forward[LINES][2], probe[LINES][1];
+#pragma unroll
+  for (u32 k = 0; k < LINES; ++k) forward[k][0] = T{}, forward[k][1] = T(sizes[k]);
+  held.template substitute<true>(forward, [&](u32 step, T(&known)[2]) {
+    known[0] = enlarged(known[0], real_part(known[1])) * held.notes().reciprocals[step];
+    known[1] = T{};
+  });
+#pragma unroll
+  for (u32 k = 0; k < LINES; ++k) probe[k][0] = enlarged(forward[k][0], sizes[k]) * own[k];
+  held.template solve_triangle<false>(probe, own);
+  Real squares = 0;
+#pragma unroll
+  for (u32 k = 0; k < LINES; ++k)
+    if (held.has_line(k)) squares = plus_square(squares, times_real(probe[k][0], sizes[k]));
+  return sqrt(held.reduce(squares, Plus{})) <= easy_probe_norm<T>(n);
+}
+
 // Solves L Lᴴ X = B, for WIDTH columns at a time. The statuses must be FINE at first.
 template <u32 N, u32 LANES, u32 WARPS, u32 WIDTH, typename T>
 __global__ __launch_bounds__(
@@ -62,24 +86,31 @@ __global__ __launch_bounds__(
   Held held;
   follow_previous_kernel();
   if (held.first_team() >= sides.teams()) return;
-  held.template load<true>(factors, [=](u32 team) { return sides.matrix_of(team); });
+  held.template load_by_tiles<true>(factors, [=](u32 team) { return sides.matrix_of(team); });
 
   // Each line also takes its row of Lᴴ.
   const T* const factor = factors + u64(sides.matrix_of(held.team())) * N * N;
   T own[Held::LINES];
-  bool is_infinite = false;
+  typename Held::Real sizes[Held::LINES] = {};
+  bool is_out_of_range = false;
 #pragma unroll
   for (u32 k = 0; k < Held::LINES; ++k) {
     const u32 line = smaller(held.line(k), N - 1);
     held.step_of[k] = held.has_line(k) ? line : N;
     const auto diagonal = real_part(factor[line * (N + 1)]);
-    own[k] = T(1 / diagonal), is_infinite = is_infinite || !is_finite(diagonal);
+    own[k] = T(1 / diagonal);
+#pragma unroll
+    for (u32 column = 0; column < N; ++column)
+      if (column < line) sizes[k] = plus_square(sizes[k], held.rows[k][column]);
+    sizes[k] = sqrt(plus_square(sizes[k], diagonal));
+    is_out_of_range |= sizes[k] == 0 || !is_finite(sizes[k]);
     if (held.has_line(k)) held.notes().reciprocals[line] = own[k];
 #pragma unroll
     for (u32 column = k * LANES + 1; column < N; ++column)
       if (column > line) held.rows[k][column] = conj(factor[column * N + line]);
   }
-  const bool is_easy = !held.anyone(is_infinite);
+  const bool is_small = is_probe_small(held, N, own, sizes);
+  const bool is_easy = !held.anyone(is_out_of_range) && is_small;
   solve_in_panels<WIDTH>(held, sides, is_easy, b, x, statuses, doubts,
                          [&](T(&sums)[Held::LINES][WIDTH]) {
                            held.template solve_triangle<true>(sums, own);

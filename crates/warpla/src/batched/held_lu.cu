@@ -4,13 +4,14 @@
 #include "panels.cuh"
 
 // Solves for one right-hand side, which rides along with the elimination.
-template <u32 N, u32 LANES, u32 WARPS, typename T>
+template <u32 N, u32 LANES, u32 WARPS, u32 LOADING, typename T>
 __global__ __launch_bounds__(
     WARPS* WARP,
     (RowOccupancy<T, N, LANES, WARPS, 2>::BLOCKS)) void solve_for_one(u32 count, const T* a,
                                                                       const T* b, T* x,
                                                                       i32* statuses, u32* doubts) {
-  HeldLu<T, N, LANES, WARPS, 2> lu;
+  using Lu = HeldLu<T, N, LANES, WARPS, 2>;
+  Lu lu;
   follow_previous_kernel();
   if (lu.first_team() >= count) return;
   const auto matrix_of = [=](u32 team) { return smaller(team, count - 1); };
@@ -18,17 +19,20 @@ __global__ __launch_bounds__(
 #pragma unroll
   for (u32 k = 0; k < lu.LINES; ++k)
     if (lu.has_line(k)) lu.riders[k][1] = b[u64(index) * N + lu.line(k)];
-  lu.load(a, matrix_of);
+  lu.template load<LOADING>(a, matrix_of);
   const bool is_easy = lu.template factor<false>(), exists = lu.team() < count;
 
+  T unknowns[Lu::LINES];
   bool overflows = false;
 #pragma unroll
   for (u32 k = 0; k < lu.LINES; ++k) {
-    if (!exists || !lu.has_line(k)) continue;
-    const T unknown = over(lu.riders[k][1], lu.pivots[k]);
-    x[u64(index) * N + lu.step_of[k]] = unknown;
-    overflows = overflows || !is_finite(unknown);
+    unknowns[k] = over(lu.riders[k][1], lu.pivots[k]);
+    overflows |= lu.has_line(k) & !is_finite(unknowns[k]);
   }
+  // Stores that follow each other at once are merged into whole sectors.
+#pragma unroll
+  for (u32 k = 0; k < lu.LINES; ++k)
+    if (exists && lu.has_line(k)) x[u64(index) * N + lu.step_of[k]] = unknowns[k];
   const i32 status = lu.anyone(overflows) ? OUT_OF_RANGE : is_easy ? FINE : UNDECIDED;
   if (!exists || lu.member > 0) return;
   statuses[index] = status;
@@ -47,7 +51,7 @@ __global__ __launch_bounds__(
   Lu lu;
   follow_previous_kernel();
   if (lu.first_team() >= sides.teams()) return;
-  lu.load(a, [=](u32 team) { return sides.matrix_of(team); });
+  lu.load_by_tiles(a, [=](u32 team) { return sides.matrix_of(team); });
   const bool is_easy = lu.template factor<true>();
   T own[Lu::LINES];
 #pragma unroll
@@ -67,9 +71,9 @@ template <typename T> __device__ T normalised(T x, i32& exponent) {
   return x * T(power_of_two<T>(-power));
 }
 
-// Computes the determinants, from the transposes if BY_COLUMNS. If `logarithms` is not null, it
+// Computes the determinants, which a transpose has too. If `logarithms` is not null, it
 // gets log |det| and `results` the signs.
-template <u32 N, u32 LANES, u32 WARPS, bool BY_COLUMNS, typename T, typename Real>
+template <u32 N, u32 LANES, u32 WARPS, u32 LOADING, typename T, typename Real>
 __global__ __launch_bounds__(
     WARPS* WARP,
     (RowOccupancy<T, N, LANES, WARPS, 1>::BLOCKS)) void multiply_pivots(u32 count, const T* a,
@@ -81,10 +85,7 @@ __global__ __launch_bounds__(
   if (lu.first_team() >= count) return;
   const auto matrix_of = [=](u32 team) { return smaller(team, count - 1); };
   const u32 index = matrix_of(lu.team());
-  if constexpr (BY_COLUMNS)
-    lu.load_transposed(a + u64(index) * N * N);
-  else
-    lu.load(a, matrix_of);
+  lu.template load<LOADING>(a, matrix_of);
   const bool is_easy = lu.template factor<false>();
 
   T fraction(lu.is_odd ? Real(-1) : Real(1));

@@ -51,7 +51,43 @@ struct HeldLu : HeldRows<T, N, LANES, WARPS> {
  private:
   static __device__ T enlarged(T x) { return x + T(real_part(x) < 0 ? Real(-1) : Real(1)); }
 
+  // A thread that holds a whole matrix can exchange its rows. Line k is then the pivot of step k,
+  // so the compiler knows every line's step, and drops the work on the finished ones.
+  __device__ __forceinline__ void eliminate_alone(u32 step) {
+#pragma unroll
+    for (u32 k = step + 1; k < N; ++k) {
+      const bool is_larger = leading_bits(rows[k][step]) > leading_bits(rows[step][step]);
+      is_odd ^= is_larger;
+#pragma unroll
+      for (u32 column = step; column < N; ++column)
+        exchange_if(is_larger, rows[step][column], rows[k][column]);
+#pragma unroll
+      for (u32 side = 0; side < RIDERS; ++side)
+        exchange_if(is_larger, riders[step][side], riders[k][side]);
+    }
+    step_of[step] = step;
+    pivots[step] = rows[step][step];
+    riders[step][0] = enlarged(riders[step][0]);
+    notes().reciprocals[step] = over(T(1), pivots[step]);
+#pragma unroll
+    for (u32 k = step + 1; k < N; ++k) {
+      const T multiplier = rows[k][step] * notes().reciprocals[step];
+#pragma unroll
+      for (u32 side = 0; side < RIDERS; ++side) riders[k][side] -= multiplier * riders[step][side];
+#pragma unroll
+      for (u32 column = step + 1; column < N; ++column)
+        rows[k][column] -= multiplier * rows[step][column];
+    }
+  }
+
+  static __device__ void exchange_if(bool is_so, T& first, T& second) {
+    const T old_first = first;
+    first = is_so ? second : first;
+    second = is_so ? old_first : second;
+  }
+
   template <bool KEEPS_LOWER> __device__ __forceinline__ void eliminate(u32 step) {
+    if constexpr (LANES == 1 && !KEEPS_LOWER) return eliminate_alone(step);
     // A line's number is packed into the low bits of its key, so that one maximum finds both.
     constexpr u32 NUMBER = 127;
     u32 best = 0;

@@ -9,13 +9,16 @@
 // warps. Each row has `SIDES` more elements. SPARE was measured on an H200.
 template <typename T, u32 N, u32 LANES, u32 WARPS, u32 SIDES> struct RowOccupancy {
   static constexpr u32 LINES = (N + LANES - 1) / LANES;
-  static constexpr u32 SPARE = sizeof(T) > 4 && LINES* N > 24 ? 24 : 44;
+  static constexpr u32 SPARE = sizeof(T) > 4 && LINES* N > 24 ? 24 : LINES * N > 112 ? 32 : 44;
   static constexpr u32 REGISTERS =
       (LINES * ((N + SIDES + 1) * sizeof(T) / 4 + 1) + SPARE + 7) / 8 * 8;
   // Each quarter of a multiprocessor has 512 registers for a lane.
   static constexpr u32 FITTING = 4 * (512 / REGISTERS) / WARPS;
   static constexpr u32 BLOCKS = resident_blocks(WARPS * WARP, FITTING < 1 ? 1 : FITTING);
 };
+
+// How a team reads its matrix. Mirrors held_rows.rs.
+enum Loading : u32 { BY_TILES, BY_ROWS, BY_COLUMNS };
 
 template <typename T, u32 N, u32 LANES, u32 WARPS> struct HeldRows {
   using Real = typename Format<T>::Real;
@@ -87,8 +90,32 @@ template <typename T, u32 N, u32 LANES, u32 WARPS> struct HeldRows {
     return value;
   }
 
+  // Loads the matrix that `matrix_of` gives for this team, or BY_COLUMNS its transpose.
+  template <u32 LOADING, typename MatrixOf> __device__ void load(const T* all, MatrixOf matrix_of) {
+    if constexpr (LOADING == BY_TILES)
+      load_by_tiles(all, matrix_of);
+    else if constexpr (LOADING == BY_ROWS)
+      load_by_rows(all + u64(matrix_of(team())) * N * N);
+    else
+      load_by_columns(all + u64(matrix_of(team())) * N * N);
+  }
+
+  // Each lane reads its own rows, in wide loads. The matrix is aligned to 16 bytes.
+  __device__ void load_by_rows(const T* matrix) {
+    struct alignas(N * sizeof(T) % 16 == 0 ? 16 : 8) Row {
+      T at[N];
+    };
+    static_assert(sizeof(Row) == N * sizeof(T));
+#pragma unroll
+    for (u32 k = 0; k < LINES; ++k) {
+      const Row row = has_line(k) ? reinterpret_cast<const Row*>(matrix)[line(k)] : Row{};
+#pragma unroll
+      for (u32 column = 0; column < N; ++column) rows[k][column] = row.at[column];
+    }
+  }
+
   // Takes the columns as its rows. Adjacent lanes then read adjacent elements.
-  __device__ void load_transposed(const T* matrix) {
+  __device__ void load_by_columns(const T* matrix) {
 #pragma unroll
     for (u32 column = 0; column < N; ++column)
 #pragma unroll
@@ -99,7 +126,7 @@ template <typename T, u32 N, u32 LANES, u32 WARPS> struct HeldRows {
   // The warp reads its teams' rows in order, and sorts them out in shared memory. `matrix_of` gives
   // the matrix of a team, and does not fall. With ONLY_LOWER, zeros stand above the diagonal.
   template <bool ONLY_LOWER = false, typename MatrixOf>
-  __device__ void load(const T* all, MatrixOf matrix_of) {
+  __device__ void load_by_tiles(const T* all, MatrixOf matrix_of) {
     const u32 first = matrix_of(first_team());
     const T* const source = as_computed(all + u64(first) * N * N);
 #pragma unroll

@@ -36,7 +36,18 @@ pub(super) struct RowLayout {
     n: usize,
     lanes: usize,
     warps: usize,
+    loading: Loading,
     tile_bytes: usize,
+}
+
+/// How a team reads its matrix. Mirrors `held_rows.cuh`.
+#[derive(Clone, Copy, PartialEq)]
+enum Loading {
+    /// In order, and then sorted out in shared memory.
+    Tiles,
+    Rows,
+    /// This gives the transpose.
+    Columns,
 }
 
 /// Mirrors `panels.cuh`.
@@ -54,14 +65,27 @@ element!(Sides => "Sides");
 
 impl RowLayout {
     /// The layout for n x n matrices, or `None` if they are empty or too large for registers.
-    pub fn of<T>(gpu: &Gpu, job: Job, n: usize) -> Option<Self> {
+    pub fn of<T: Scalar>(gpu: &Gpu, job: Job, members: &Members<T>) -> Option<Self> {
+        let n = members.n;
+        let is_determinant = matches!(job, Job::Determinant | Job::LogDeterminant);
+        let is_one_solve = matches!(job, Job::Solve { columns: 1 }) && members.repeats == 1;
+        // A thread alone exchanges its rows if it need not keep L, which makes it the fastest for longer.
+        let (alone_in_single, alone_in_double) =
+            if is_determinant || is_one_solve { (11, 9) } else { (8, 7) };
         // Each pair is a number of lanes and the largest n for which it is fastest. The first match wins.
         let largest: &[(usize, usize)] = match (size_of::<T>(), job == Job::Cholesky) {
-            (4, false) => {
-                &[(1, 8), (2, 10), (4, 14), (8, 16), (4, 20), (8, 30), (16, 38), (32, 64)]
-            }
+            (4, false) => &[
+                (1, alone_in_single),
+                (2, 10),
+                (4, 14),
+                (8, 16),
+                (4, 20),
+                (8, 30),
+                (16, 38),
+                (32, 64),
+            ],
             (4, true) => &[(1, 2), (2, 6), (4, 20), (8, 40), (16, 48), (32, 64)],
-            (8, false) => &[(1, 7), (2, 10), (4, 14), (8, 24), (16, 32), (32, 48)],
+            (8, false) => &[(1, alone_in_double), (2, 10), (4, 14), (8, 24), (16, 32), (32, 48)],
             (8, true) => &[(2, 4), (4, 18), (8, 24), (16, 32), (32, 48)],
             _ => &[(1, 3), (4, 8), (8, 16)],
         };
@@ -78,7 +102,20 @@ impl RowLayout {
         let fits = (1..=LARGEST.0).contains(&n)
             && n * size_of::<T>() <= LARGEST.1
             && tile_bytes + NOTES_BYTES <= gpu.shared_bytes;
-        fits.then_some(Self { n, lanes, warps, tile_bytes })
+        // In float32, wide loads of whole rows are up to a fifth faster, except for rows of one cache line.
+        let has_wide_rows = size_of::<T>() == 4
+            && n.is_multiple_of(2)
+            && n != 32
+            && members.a.as_ptr().addr().is_multiple_of(16);
+        let loading = if is_determinant && lanes >= 8 {
+            Loading::Columns
+        } else if (is_determinant || is_one_solve) && has_wide_rows {
+            Loading::Rows
+        } else {
+            Loading::Tiles
+        };
+        let tile_bytes = if loading == Loading::Tiles { tile_bytes } else { 0 };
+        fits.then_some(Self { n, lanes, warps, loading, tile_bytes })
     }
 
     /// Does a job for the usual members, and returns the doubts.
@@ -90,7 +127,7 @@ impl RowLayout {
     ) -> Result<Array<u32>> {
         let mut doubts = Array::<u32>::unfilled(gpu.into(), 1 + members.count)?;
         doubts.view_mut().part(0..1).set_bytes(0)?;
-        let Self { n, lanes, warps, .. } = self;
+        let Self { n, lanes, warps, loading, .. } = self;
         let Members { count, a, b, repeats, .. } = *members;
         let (results, mut statuses) = (members.results.view_mut(), members.statuses.view_mut());
         let has_one_side = job.columns() * repeats == 1;
@@ -98,7 +135,8 @@ impl RowLayout {
         match job {
             Job::Solve { .. } if has_one_side => {
                 let arguments = (count as u32, a, b, results, statuses, &mut doubts);
-                gpu.launch_for(&LU, "solve_for_one", &[n, lanes, warps], grid, arguments)?
+                let constants = [n, lanes, warps, loading as usize];
+                gpu.launch_for(&LU, "solve_for_one", &constants, grid, arguments)?
             }
             Job::Solve { columns } | Job::CholeskySolve { columns } => {
                 let width = if has_one_side { 1 } else { PANEL };
@@ -118,24 +156,16 @@ impl RowLayout {
                 gpu.launch_for(&CHOLESKY, "factor_definite", &[n, lanes, warps], grid, arguments)?
             }
             _ => {
-                let by_columns = self.is_by_columns(job);
-                let layout =
-                    Self { tile_bytes: if by_columns { 0 } else { self.tile_bytes }, ..self };
                 let logarithms = (job == Job::LogDeterminant).then(|| members.reals.view_mut());
                 let arguments = (count as u32, a, results, logarithms, &mut doubts);
-                let constants = [n, lanes, warps, by_columns.into()];
-                gpu.launch_for(&LU, "multiply_pivots", &constants, layout.grid(count), arguments)?
+                let constants = [n, lanes, warps, loading as usize];
+                gpu.launch_for(&LU, "multiply_pivots", &constants, grid, arguments)?
             }
         }
         if !matches!(job, Job::Cholesky | Job::CholeskySolve { .. }) {
             self.judge(gpu, job, members, &mut doubts)?;
         }
         Ok(doubts)
-    }
-
-    /// A determinant is also the transpose's, which enough lanes can load with no tile.
-    fn is_by_columns(self, job: Job) -> bool {
-        matches!(job, Job::Determinant | Job::LogDeterminant) && self.lanes >= 8
     }
 
     fn grid(self, teams: usize) -> Grid {
@@ -182,7 +212,7 @@ impl RowLayout {
             doubts,
             members.a,
             members.repeats as u32,
-            u32::from(self.is_by_columns(job)),
+            u32::from(self.loading == Loading::Columns),
             members.results.view_mut(),
             each,
             (job == Job::LogDeterminant).then(|| members.reals.view_mut()),

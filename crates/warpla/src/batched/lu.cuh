@@ -32,15 +32,24 @@ template <typename T> struct Lu : Team<T> {
     return largest;
   }
 
-  // After `factor`, returns whether the elimination was easy (see pivot.cuh). It estimates the
-  // inverse's norm by solving for ±1s, each chosen to enlarge the result, as lanes.rs does.
+  // After `factor`, returns whether the elimination was easy (see pivot.cuh).
   __device__ bool is_well_conditioned(i32 largest) {
+    probe();
+    for (u32 row = rank; row < n; row += size) largest = larger(largest, rough_level(at(row, row)));
+    largest = reduce(largest, Larger{});
+    typename Format<T>::Real squares = 0;
+    for (u32 row = rank; row < n; row += size)
+      squares = plus_square(squares, times_two_to(panel[row], largest / BIT));
+    const i32 found = rough_level(reduce(squares, Plus{})) + 2 * (largest % BIT);
+    return largest < Format<T>::RANGE * BIT && found <= easy_level<T>(smaller(n, 64u)) + 4 * BIT;
+  }
+
+  // Leaves in `panel` a vector whose norm estimates the inverse's. It solves for ±1s, each chosen
+  // to enlarge the result, as lanes.rs does.
+  __device__ void probe() {
     const auto enlarged = [](T x) { return x + T(re(x) < 0 ? -1 : 1); };
     sync();
-    for (u32 row = rank; row < n; row += size) {
-      panel[row] = T{};
-      largest = larger(largest, rough_level(at(row, row)));
-    }
+    for (u32 row = rank; row < n; row += size) panel[row] = T{};
     for (u32 step = 0; step < n && may_take(step); ++step) {
       sync();
       if (rank == 0) panel[step] = enlarged(panel[step]);
@@ -53,12 +62,7 @@ template <typename T> struct Lu : Team<T> {
       sync();
       subtract_multiples(panel, 1, step, rank, step, size);
     }
-    largest = reduce(largest, Larger{});
-    typename Format<T>::Real squares = 0;
-    for (u32 row = rank; row < n; row += size)
-      squares = plus_square(squares, times_two_to(panel[row], largest / BIT));
-    const i32 found = rough_level(reduce(squares, Plus{})) + 2 * (largest % BIT);
-    return largest < Format<T>::RANGE * BIT && found <= easy_level<T>(smaller(n, 64u)) + 4 * BIT;
+    sync();
   }
 
   // After `factor`, solves for all the columns, `width` at a time. `columns_of(column)` returns an

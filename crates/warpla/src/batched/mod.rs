@@ -160,7 +160,8 @@ impl<T: Scalar> Batch<T> {
         )
     }
 
-    /// Solves L Lᴴ X = B with those factors. B and X are as for [`solve`](Self::solve).
+    /// Solves L Lᴴ X = B with those factors. B and X are as for [`solve`](Self::solve), and so is
+    /// the status of a solution that would have no correct digit.
     pub fn cholesky_solve<'a>(
         self,
         factors: impl Into<View<'a, T>>,

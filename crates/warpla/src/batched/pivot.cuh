@@ -71,6 +71,15 @@ template <typename R> __device__ bool is_definite_pivot(R pivot, R diagonal) {
   return pivot > power_of_two<R>(1 - Format<R>::DIGITS) * R(fabs(diagonal));
 }
 
+// A solve with Cholesky factors has no correct digit beyond this norm of H⁻¹, and needs no check
+// below this norm of its probe. Mirrors cholesky.rs, which explains them.
+template <typename T> __device__ typename Format<T>::Real most_inverse_norm(u32 n) {
+  return power_of_two<T>(Format<T>::DIGITS - 1) / sqrt(float(n));
+}
+template <typename T> __device__ typename Format<T>::Real easy_probe_norm(u32 n) {
+  return most_inverse_norm<T>(n) * power_of_two<T>(-(Format<T>::DIGITS / 3 + 1));
+}
+
 // sum + |x|², in the type's own precision
 template <typename R> __device__ R plus_square(R sum, R x) { return sum + x * x; }
 template <typename R> __device__ R plus_square(R sum, Complex<R> z) {
