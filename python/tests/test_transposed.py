@@ -86,6 +86,26 @@ def test_one_solver_serves_both_ways_and_follows_new_values(device, name, precon
             solver.update(a, refactor=refactor)
 
 
+@pytest.mark.parametrize("name", ["convection2d:30", "diffusion2d:30"])
+def test_multigrid_keeps_its_coarsening_for_the_transpose(name):
+    a, b = warpla.gallery(name).to_scipy(), np.linspace(1, 2, 900)
+    # Other values coarsen in another way, so levels that were built anew would differ.
+    built = warpla.amg(
+        sp.csr_array(a + 0.05 * a.diagonal().max() * sp.eye_array(900)), device="cpu"
+    )
+    solver = warpla.Solver(a, method="gmres", preconditioner=built, device="cpu")
+    forward, adjoint = solver.solve(b), solver.solve(b, trans="T")
+    assert_allclose(adjoint.x, sla.spsolve(transposed(a, "T"), b), rtol=1e-5)
+    assert adjoint.summary["preconditioner"]["level_nnz"] == built.summary["level_nnz"]
+    assert adjoint.iterations <= 1.5 * forward.iterations
+
+
+def test_a_hermitian_matrix_keeps_any_preconditioner_for_its_transpose():
+    a, b = warpla.gallery("diffusion2d:5").to_scipy(), np.linspace(1, 2, 25)
+    own = sla.aslinearoperator(sp.diags_array(1 / a.diagonal()))
+    assert_allclose(warpla.solve(a, b, preconditioner=own, trans="T").x, sla.spsolve(a, b), 1e-5)
+
+
 def test_a_guess_is_for_the_transposed_system_and_the_config_says_so(complex_system):
     a, b = complex_system
     first = warpla.solve(a, b, trans="T", rtol=1e-12)

@@ -41,6 +41,7 @@ impl<T: Scalar> Solver<T> {
         })?;
         let adjoint = CheckedMatrix::new(a.plain_adjoint()?)?;
         let preconditioner = match &self.setup.preconditioner {
+            Installed::Built(built) if a.whole.hermitian => Source::Built(built.clone()),
             Installed::Built(built) => {
                 let method = self.strategies[self.current].method;
                 Source::Built(

@@ -236,4 +236,14 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
         }
         Self::set_up(finest, Origin::Kept(&self.cycle.hierarchy), self.facts.clone(), context)
     }
+
+    /// The restriction is Pᴴ, so the same P gives the levels Pᴴ Aᴴ P, which are the adjoints of A's.
+    /// It does not suit Aᴴ if it was made for scaled rows.
+    fn adjoint(&self, adjoint: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
+        let has_other_pattern = adjoint.pattern_hash()? != self.facts.fingerprint;
+        match adjoint.group.any(has_other_pattern)? || self.cycle.units.is_some() {
+            true => build(&self.facts.options, adjoint, context),
+            false => self.refactored(adjoint, context),
+        }
+    }
 }
