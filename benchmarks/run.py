@@ -17,6 +17,7 @@ BENCHMARKS = [
     "gpu_multigrid",
     "gpu_coupled",
     "gpu_auto",
+    "gpu_host_data",
     "gpu_ilu",
     "gpu_variants",
     "gpu_spmv",

@@ -21,7 +21,7 @@ unsafe impl Send for Lane {}
 
 impl Lane {
     /// Runs `work` with this much pinned memory, and with this thread's GPU work on a stream of its
-    /// own. `work` may use only the device arrays that it makes.
+    /// own. `work` may use only the device arrays that it makes, or that no other stream is using.
     pub fn with<R>(
         gpu: &'static Gpu,
         bytes: usize,

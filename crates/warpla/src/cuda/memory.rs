@@ -1,4 +1,4 @@
-//! Pooled device memory, and copies to, from and within it.
+//! Pooled device memory, and copies within it.
 
 use std::ptr::null_mut;
 
@@ -116,27 +116,5 @@ impl Gpu {
         let _entered = self.enter()?;
         recording::if_recording(self, |chain| chain.copy(source, target, bytes))
             .unwrap_or_else(|| call!(cuMemcpyDtoDAsync_v2(target, source, bytes, self.stream())))
-    }
-
-    /// # Safety
-    /// `target` must start `source.len()` writable bytes on this GPU.
-    pub unsafe fn upload(&self, source: &[u8], target: u64) -> Result<()> {
-        let _entered = self.enter()?;
-        call!(cuMemcpyHtoDAsync_v2(target, source.as_ptr().cast(), source.len(), self.stream()))?;
-        // The copy is asynchronous if the source is pinned, and must end before the borrow does.
-        self.synchronize()
-    }
-
-    /// # Safety
-    /// `source` must start `target.len()` bytes on this GPU.
-    pub unsafe fn download(&self, source: u64, target: &mut [u8]) -> Result<()> {
-        let _entered = self.enter()?;
-        call!(cuMemcpyDtoHAsync_v2(
-            target.as_mut_ptr().cast(),
-            source,
-            target.len(),
-            self.stream()
-        ))?;
-        self.synchronize()
     }
 }

@@ -18,6 +18,7 @@ mod nvrtc;
 mod recording;
 mod sources;
 mod stream;
+mod transfer;
 mod unpooled;
 
 use std::collections::HashMap;

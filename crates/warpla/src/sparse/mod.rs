@@ -18,6 +18,7 @@ mod plain;
 mod properties;
 pub(crate) mod sliced;
 mod storage;
+pub(crate) mod symmetric;
 pub(crate) mod teams;
 mod transpose;
 mod values;

@@ -1,11 +1,13 @@
-//! The two forms that a matrix's entries take, and the choice between them.
+//! The forms that a matrix's entries take, and the choice between them.
 
 use std::sync::Arc;
 
 use super::blend::Blend;
 use super::csr::Csr;
 use super::plain::Plain;
+use super::sliced::Plan;
 use super::sliced::Sliced;
+use super::symmetric::Symmetric;
 use crate::operator::{FusedOperator, RowSizes, StoredMatrix};
 use crate::{Array, Result, Scalar, View, ViewMut};
 
@@ -13,6 +15,7 @@ use crate::{Array, Result, Scalar, View, ViewMut};
 pub(crate) enum Storage<T> {
     Plain(Arc<Plain<T>>),
     Sliced(Arc<Sliced<T>>),
+    Symmetric(Arc<Symmetric<T>>),
 }
 
 /// Evaluates an expression for the matrix inside [`Storage`].
@@ -21,6 +24,7 @@ macro_rules! either_form {
         match $storage {
             Storage::Plain($matrix) => $body,
             Storage::Sliced($matrix) => $body,
+            Storage::Symmetric($matrix) => $body,
         }
     };
 }
@@ -33,17 +37,33 @@ impl<T: Scalar> Storage<T> {
 
     /// A copy in the form with the fastest product.
     pub fn prepared(csr: &Csr<T>) -> Result<Self> {
-        Ok(match Sliced::if_faster(csr)? {
-            Some(sliced) => Self::Sliced(Arc::new(sliced)),
-            None => Self::Plain(Arc::new(Plain::packed(csr)?)),
-        })
+        match Self::if_faster_than_csr(csr)? {
+            Some(storage) => Ok(storage),
+            None => Ok(Self::Plain(Arc::new(Plain::packed(csr)?))),
+        }
     }
 
-    /// The same pattern and form, with values that are given in the order of CSR.
+    /// The same, rounded to `T`, unless that form is CSR.
+    pub fn if_faster_than_csr<W: Scalar>(csr: &Csr<W>) -> Result<Option<Self>> {
+        let plan = Plan::for_products(csr)?;
+        if plan.favours_blocks()
+            && let Some(symmetric) = Symmetric::if_faster(csr)?
+        {
+            return Ok(Some(Self::Symmetric(Arc::new(symmetric))));
+        }
+        plan.pays().then(|| Ok(Self::Sliced(Arc::new(plan.fill(csr.shape.1)?)))).transpose()
+    }
+
+    /// The same pattern, with values that are given in the order of CSR. The form stays too, unless
+    /// they break its symmetry.
     pub(super) fn with_values(&self, values: Array<T>) -> Result<Self> {
         Ok(match self {
             Self::Plain(plain) => Self::Plain(Arc::new(plain.with_values(values))),
             Self::Sliced(sliced) => Self::Sliced(Arc::new(sliced.with_values(values)?)),
+            Self::Symmetric(old) => match old.with_values(values.view())? {
+                Some(symmetric) => Self::Symmetric(Arc::new(symmetric)),
+                None => Self::prepared(&Csr { values, ..old.to_csr()? })?,
+            },
         })
     }
 

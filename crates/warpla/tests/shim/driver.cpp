@@ -53,6 +53,8 @@ constexpr unsigned SHARED_BYTES = 64 << 10;
 
 std::mutex machine;
 std::map<char*, size_t> allocations;
+std::mutex pinning;
+std::map<char*, size_t> pinned;
 size_t bytes_in_use;
 std::set<std::string> loaded_kernels;
 thread_local int context_depth;
@@ -240,10 +242,26 @@ Status cuMemFreeAsync(char* address, Stream*) {
   return has_pools() ? cuMemFree_v2(address) : NOT_SUPPORTED;
 }
 
-Status cuMemHostAlloc(void** address, size_t bytes, unsigned) {
-  return (*address = std::malloc(bytes)) ? SUCCESS : OUT_OF_MEMORY;
+Status cuMemHostAlloc(char** address, size_t bytes, unsigned) {
+  if (!(*address = static_cast<char*>(std::malloc(bytes)))) return OUT_OF_MEMORY;
+  const std::lock_guard lock(pinning);
+  pinned[*address] = bytes;
+  return SUCCESS;
 }
-Status cuMemFreeHost(void* address) { return std::free(address), SUCCESS; }
+
+Status cuMemFreeHost(char* address) {
+  const std::lock_guard lock(pinning);
+  pinned.erase(address);
+  return std::free(address), SUCCESS;
+}
+
+// Only its success is used, which tells that host memory is pinned.
+Status cuPointerGetAttribute(void*, int, char* address) {
+  const std::lock_guard lock(pinning);
+  auto after = pinned.upper_bound(address);
+  const bool is_pinned = after != pinned.begin() && address < (--after)->first + after->second;
+  return is_pinned ? SUCCESS : INVALID_VALUE;
+}
 
 Status cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream*) {
   return submit(filling(target, value, bytes));

@@ -5,13 +5,13 @@
 use std::ffi::{CStr, c_char};
 use std::path::{Path, PathBuf};
 
-use warpla::{Device, Scalar, SolveOptions, Solver, SparseMatrix};
+use warpla::{Complex32, Complex64, Device, Scalar, SolveOptions, Solver, SparseMatrix};
 
 use crate::machine::{SHIM, devices, skip};
 use crate::reference::{Entries, Random};
 use crate::{
     batched, chain_queries, coupled, ilu, ilut, matrices, multigrid, nesting, products, ranks,
-    right_hand_sides, solvers, spectral_analyses,
+    right_hand_sides, solvers, spectral_analyses, symmetric,
 };
 
 fn run_everything<T: Scalar>(device: Device) {
@@ -19,6 +19,7 @@ fn run_everything<T: Scalar>(device: Device) {
     matrices::check_transposes::<T>(device, 1, (40, 50));
     matrices::check_blocks(device);
     products::run_every_product::<T>(device);
+    symmetric::run_every_kernel::<T>(device);
     batched::run_every_kernel::<T>(device);
     ilu::check_random_factors::<T>(device, 1, 600, 2, 1);
     ilu::check_variants::<T>(device);
@@ -49,9 +50,20 @@ fn kernel_files(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn every_kernel_runs_for_every_scalar_type() {
     for device in devices().into_iter().skip(1) {
-        for_each_scalar!(run_everything(device));
-        chain_queries::run_every_kernel(device);
-        spectral_analyses::run_every_kernel(device);
+        // Most of the time goes to compiling, which threads can share.
+        let parts: [fn(Device); 6] = [
+            run_everything::<f32>,
+            run_everything::<f64>,
+            run_everything::<Complex32>,
+            run_everything::<Complex64>,
+            chain_queries::run_every_kernel,
+            spectral_analyses::run_every_kernel,
+        ];
+        std::thread::scope(|scope| {
+            for part in parts {
+                scope.spawn(move || part(device));
+            }
+        });
     }
     let Some(shim) = &*SHIM else {
         return skip("the census of kernels, which only the shim takes");

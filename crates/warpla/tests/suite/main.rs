@@ -26,5 +26,7 @@ mod ranks;
 mod right_hand_sides;
 mod solvers;
 mod spectral_analyses;
+mod symmetric;
+mod transfers;
 mod transforms;
 mod truth_tables;

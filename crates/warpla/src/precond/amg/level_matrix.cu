@@ -2,6 +2,7 @@
 // Traffic: the matrix, x from the cache, and one element of each vector in the update.
 #include "csr.cuh"
 #include "sliced.cuh"
+#include "symmetric.cuh"
 
 // For the product p: v = b − p, or just p. Then plain = v, and stepped = base + weight scales v.
 // Any pointer may be null.
@@ -35,6 +36,13 @@ __global__ SLICE_KERNEL void update_by_slices(Sliced<S> a, const S* x, Update<S>
         row_product<S, HAS_BLOCKS>(a, open, true, [=](u32 column) { return x[column]; });
     if (row < a.rows) update.store(row, own, product);
   });
+}
+
+template <u32 SIDE, typename S>
+__global__ GROUP_KERNEL(S) void update_by_groups(Symmetric<S> a, const S* x, Update<S> update) {
+  for_each_product<SIDE>(
+      a, [=](u32 column) { return x[column]; },
+      [&](u32 row, S product) { update.store(row, update.load(true, row, row), product); });
 }
 
 // A team of 2^lane_bits lanes takes each row. Its first entries are loaded while the previous

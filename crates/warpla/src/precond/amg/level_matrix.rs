@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::cuda::{Argument, Grid, In, Out, Source, WARP, source};
+use crate::operator::FusedOperator;
 use crate::primitives::vector;
 use crate::scalar::Math;
 use crate::sparse::csr::{self, Csr};
 use crate::sparse::sliced::{self, SLICE, Sliced};
+use crate::sparse::symmetric::{self, Symmetric};
 use crate::sparse::{Storage, interleaved, run_product};
 use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu};
 
-static KERNELS: Source = source!("level_matrix.cu", sliced::HEADER, csr::HEADER);
+static KERNELS: Source = source!("level_matrix.cu", sliced::HEADER, symmetric::HEADER, csr::HEADER);
 
 /// The entries from which slices repay their set-up on a GPU. Where CSR would be a copy, far fewer
 /// do, as on the CPU.
@@ -26,6 +28,7 @@ const ENTRIES_PER_TASK: f64 = 16_384.0;
 
 pub(super) enum LevelMatrix<S> {
     Sliced(Arc<Sliced<S>>),
+    Symmetric(Arc<Symmetric<S>>),
     /// With the plan for products with several vectors, once one has been needed.
     Rows(Csr<S>, OnceLock<Storage<S>>),
 }
@@ -202,8 +205,10 @@ impl<S: Scalar> LevelMatrix<S> {
             false => (LEAST_SLICED_ON_GPU, LONGEST_SLICED_ON_GPU),
         };
         let may_gain = a.nnz() >= least && (shortest..=longest).contains(&a.mean_row_length());
-        if let Some(sliced) = may_gain.then(|| Sliced::if_faster(a)).transpose()?.flatten() {
-            return Ok(Self::Sliced(sliced.into()));
+        match may_gain.then(|| Storage::if_faster_than_csr(a)).transpose()?.flatten() {
+            Some(Storage::Sliced(sliced)) => return Ok(Self::Sliced(sliced)),
+            Some(Storage::Symmetric(symmetric)) => return Ok(Self::Symmetric(symmetric)),
+            Some(Storage::Plain(_)) | None => {}
         }
         let rounded = a.cast()?;
         Ok(Self::of_rows(if is_borrowed { rounded.to_device(a.device())? } else { rounded }))
@@ -213,10 +218,14 @@ impl<S: Scalar> LevelMatrix<S> {
         Self::Rows(a, OnceLock::new())
     }
 
-    /// The same form for other values on its pattern.
+    /// For other values on its pattern. The form stays, unless they break its symmetry.
     pub fn refilled<W: Scalar>(&self, a: &Csr<W>) -> Result<Self> {
         Ok(match self {
             Self::Sliced(old) => Self::Sliced(old.refilled(a.spans())?.into()),
+            Self::Symmetric(old) => match old.with_values(a.values.view())? {
+                Some(symmetric) => Self::Symmetric(symmetric.into()),
+                None => Self::new(a, true)?,
+            },
             Self::Rows(old, _) => Self::of_rows(Csr {
                 values: vector::convert(a.values.view(), W::cast)?,
                 ..old.share()
@@ -227,6 +236,7 @@ impl<S: Scalar> LevelMatrix<S> {
     pub fn to_csr<W: Scalar>(&self) -> Result<Csr<W>> {
         match self {
             Self::Sliced(sliced) => sliced.to_csr(),
+            Self::Symmetric(symmetric) => symmetric.to_csr(),
             Self::Rows(rows, _) => rows.cast(),
         }
     }
@@ -234,6 +244,7 @@ impl<S: Scalar> LevelMatrix<S> {
     pub fn rows(&self) -> usize {
         match self {
             Self::Sliced(sliced) => sliced.shape.0,
+            Self::Symmetric(symmetric) => symmetric.shape.0,
             Self::Rows(rows, _) => rows.rows(),
         }
     }
@@ -241,6 +252,7 @@ impl<S: Scalar> LevelMatrix<S> {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Sliced(sliced) => sliced.bytes(),
+            Self::Symmetric(symmetric) => symmetric.bytes(),
             Self::Rows(rows, _) => {
                 rows.offsets.bytes() + rows.columns.bytes() + rows.values.bytes()
             }
@@ -250,6 +262,7 @@ impl<S: Scalar> LevelMatrix<S> {
     pub fn shares_pass(&self, count: usize) -> bool {
         let device = match self {
             Self::Sliced(sliced) => sliced.device(),
+            Self::Symmetric(symmetric) => return symmetric.shares_pass(count),
             Self::Rows(rows, _) => rows.device(),
         };
         interleaved::pays::<S>(device, self.bytes(), self.rows(), count)
@@ -262,6 +275,7 @@ impl<S: Scalar> LevelMatrix<S> {
         }
         let storage = match self {
             Self::Sliced(sliced) => Storage::Sliced(sliced.clone()),
+            Self::Symmetric(symmetric) => Storage::Symmetric(symmetric.clone()),
             Self::Rows(rows, planned) => {
                 let storage =
                     planned.get().cloned().map_or_else(|| Storage::plain(rows.share()), Ok)?;
@@ -279,6 +293,17 @@ impl<S: Scalar> LevelMatrix<S> {
                 let grid = Grid::Resident(self.rows().next_multiple_of(SLICE));
                 let (constants, arguments) = (a.kernel_constants(), (&**a, x, update));
                 gpu.launch_early_for(&KERNELS, "update_by_slices", &constants, grid, arguments)
+            }
+            (Self::Symmetric(a), _) => {
+                let constants = a.kernel_constants();
+                let arguments = (&**a, x, update);
+                a.gpu.launch_early_for(
+                    &KERNELS,
+                    "update_by_groups",
+                    &constants,
+                    a.grid(),
+                    arguments,
+                )
             }
             (Self::Rows(a, _), Some(gpu)) => {
                 let lanes = (a.mean_row_length() / TEAM_LOADS).ceil() as usize;

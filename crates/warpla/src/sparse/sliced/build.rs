@@ -56,6 +56,11 @@ impl<'a, T: Scalar> Plan<'a, T> {
         Ok(Self { rows, rules, slices, starts, totals, most_steps, has_blocks })
     }
 
+    /// The plan for a matrix that is only multiplied.
+    pub fn for_products(a: &'a Csr<T>) -> Result<Self> {
+        Self::new(a.spans(), Rules::for_products(a.rows(), a.nnz()))
+    }
+
     fn total(&self, size: Size) -> usize {
         self.totals[size as usize] as usize
     }
@@ -70,6 +75,11 @@ impl<'a, T: Scalar> Plan<'a, T> {
         let hidden_steps = FREE_STEPS.max((short + long) / ENTRIES_PER_SERIAL_STEP);
         let waits = self.slices.device().gpu().is_some() && self.most_steps > hidden_steps;
         cost <= short && long <= 3 * short && !waits
+    }
+
+    /// Whether some slices are dense blocks, and most need a value for each entry.
+    pub fn favours_blocks(&self) -> bool {
+        self.has_blocks && !self.is_mostly_stencils()
     }
 
     pub(super) fn is_mostly_stencils(&self) -> bool {
@@ -131,12 +141,6 @@ impl<'a, T: Scalar> Plan<'a, T> {
 }
 
 impl<S: Scalar> Sliced<S> {
-    /// The matrix in slices, rounded to `S`, unless its product is faster in CSR.
-    pub fn if_faster<T: Scalar>(a: &Csr<T>) -> Result<Option<Self>> {
-        let plan = Plan::new(a.spans(), Rules::for_products(a.rows(), a.nnz()))?;
-        plan.pays().then(|| plan.fill(a.shape.1)).transpose()
-    }
-
     /// Builds slices even if CSR would be faster, for kernels that support no other format.
     pub fn new<T: Scalar>(rows: RowSpans<T>, column_count: usize) -> Result<Self> {
         Plan::new(rows, Rules::USUAL)?.fill(column_count)

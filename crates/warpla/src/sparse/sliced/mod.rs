@@ -22,7 +22,7 @@ mod step_avx2;
 
 use bytemuck::{Pod, Zeroable};
 
-use build::Plan;
+pub(crate) use build::Plan;
 pub(crate) use product_cpu::lanes_within;
 use rules::Rules;
 
