@@ -1,8 +1,10 @@
 //! Matrices, preconditioners and solvers whose scalar type is chosen at run time.
 //!
-//! The Python package and the command are built on this layer. It promotes mixed types, and keeps
-//! what is derived from a set of values together with those values, so that nothing goes stale.
+//! The Python package, the C library and the command are built on this layer. It promotes mixed
+//! types, and keeps what is derived from a set of values together with those values, so that
+//! nothing goes stale.
 
+mod compressed;
 mod dtype;
 mod matrix;
 mod operator;
@@ -12,6 +14,7 @@ mod solver;
 mod spilu;
 mod vectors;
 
+pub use compressed::{CompressedRows, Indices};
 pub use dtype::DType;
 pub use matrix::{Facts, Matrix};
 pub use operator::Operator;

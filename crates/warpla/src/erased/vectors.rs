@@ -8,6 +8,7 @@ use crate::error::require;
 use crate::group::Ranks;
 use crate::io::{self, VectorFile};
 use crate::scalar::Math;
+use crate::sparse::interleaved;
 use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu};
 
 /// One or more vectors, interleaved as the columns of a row-major matrix.
@@ -27,6 +28,23 @@ impl Vectors {
     pub fn filled(dtype: DType, rows: usize, count: usize, value: f64) -> Result<Self> {
         let len = rows.saturating_mul(count);
         with_scalar!(dtype, T => Ok(Self::new(cpu::filled(len, T::real(value))?, count)))
+    }
+
+    /// A copy of some single vectors, which have one type, length and device.
+    pub fn interleaving(columns: &[Self]) -> Result<Self> {
+        require!(!columns.is_empty(), "there must be at least one vector");
+        with_scalar!(columns[0].dtype, T => {
+            let views = cpu::collect(columns.iter().map(Self::view::<T>))?;
+            Ok(Self::new(interleaved::interleave(&views, None)?, columns.len()))
+        })
+    }
+
+    /// A copy of each of the vectors.
+    pub fn separated(&self) -> Result<Vec<Self>> {
+        with_scalar!(self.dtype, T => {
+            let columns = interleaved::separated(self.view::<T>()?, self.count)?;
+            cpu::listed(columns.into_iter().map(|column| Self::new(column, 1)))
+        })
     }
 
     /// Reads the vectors of a file, to the CPU.
@@ -82,7 +100,8 @@ impl Vectors {
         self.bytes.view()
     }
 
-    pub(super) fn bytes_mut(&mut self) -> ViewMut<'_, u8> {
+    /// The elements, as bytes that may be overwritten.
+    pub fn bytes_mut(&mut self) -> ViewMut<'_, u8> {
         self.bytes.view_mut()
     }
 

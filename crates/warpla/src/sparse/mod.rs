@@ -27,7 +27,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use assemble::{Assembled, EntryOrder, Major};
+use assemble::{Assembled, Blocks, EntryOrder, Major};
 pub(crate) use checked::CheckedMatrix;
 use csr::Csr;
 use distributed::{Border, Outside};
@@ -133,6 +133,7 @@ impl<T: Scalar> SparseMatrix<T> {
         let assembled = assemble::from_blocks(
             shape,
             block_shape,
+            Major::Rows,
             offsets.into(),
             block_columns.into(),
             values.into(),
@@ -141,6 +142,21 @@ impl<T: Scalar> SparseMatrix<T> {
             block_size: (height == width && height > 1).then_some(height),
             ..Self::assembled(assembled)
         })
+    }
+
+    /// From compressed rows of square blocks. With blocks of one entry, that is CSR.
+    pub(crate) fn from_blocks<O: Index, I: Index>(
+        shape: (usize, usize),
+        Blocks { size, major }: Blocks,
+        offsets: Array<O>,
+        columns: Array<I>,
+        values: Array<T>,
+    ) -> Result<Self> {
+        if size == 1 {
+            return Self::from_csr(shape, offsets, columns, values);
+        }
+        let given = assemble::from_blocks(shape, (size, size), major, offsets, columns, values)?;
+        Ok(Self { block_size: Some(size), ..Self::assembled(given) })
     }
 
     /// From a row, a column and a value for each entry.

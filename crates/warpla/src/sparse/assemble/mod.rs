@@ -23,9 +23,16 @@ pub(crate) fn require_rows(rows: &std::ops::Range<usize>, all: usize) -> Result<
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Major {
+pub(crate) enum Major {
     Rows,
     Columns,
+}
+
+/// The square blocks of BSR, and the order of the values within each.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocks {
+    pub size: usize,
+    pub major: Major,
 }
 
 /// Entries in any order, with indices that are in range.
@@ -88,9 +95,11 @@ pub(super) fn from_compressed<T: Scalar, O: Index, I: Index>(
     Triplets { shape, rows, columns, values }.assemble()
 }
 
+/// `major` tells whether a block's values come row by row, or column by column.
 pub(super) fn from_blocks<T: Scalar, O: Index, I: Index>(
     shape: (usize, usize),
     (height, width): (usize, usize),
+    major: Major,
     offsets: Array<O>,
     block_columns: Array<I>,
     values: Array<T>,
@@ -113,10 +122,19 @@ pub(super) fn from_blocks<T: Scalar, O: Index, I: Index>(
     let counts = (shape.0 / height, shape.1 / width);
     let axes = ("block row", "block column");
     let (offsets, block_columns) = checked_pattern(device, counts, axes, offsets, block_columns)?;
-    let of_blocks = [expand(&offsets.to_wide()?, blocks)?, block_columns.to_narrow()?];
-    let [rows, columns] = match device.gpu() {
-        Some(gpu) => cuda::spread_blocks(gpu, &of_blocks, (height, width))?,
-        None => cpu::spread_blocks(&of_blocks, (height, width))?,
+    let block_rows = expand(&offsets.to_wide()?, blocks)?;
+    let block_columns = block_columns.to_narrow()?;
+    let spread = |of_blocks, block_shape| match device.gpu() {
+        Some(gpu) => cuda::spread_blocks(gpu, &of_blocks, block_shape),
+        None => cpu::spread_blocks(&of_blocks, block_shape),
+    };
+    let [rows, columns] = match major {
+        Major::Rows => spread([block_rows, block_columns], (height, width))?,
+        // Column by column is row by row in the transpose.
+        Major::Columns => {
+            let [columns, rows] = spread([block_columns, block_rows], (width, height))?;
+            [rows, columns]
+        }
     };
     Triplets { shape, rows, columns, values }.assemble()
 }

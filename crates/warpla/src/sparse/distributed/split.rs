@@ -6,6 +6,7 @@ use super::rows::{Rows, entries};
 use super::{Border, Outside};
 use crate::error::require;
 use crate::group::{Group, Numbering, Ranks};
+use crate::sparse::assemble::{Blocks, Major};
 use crate::sparse::csr::Csr;
 use crate::{Array, Device, Error, Index, Result, Scalar, SparseMatrix, cpu};
 
@@ -62,13 +63,37 @@ impl<T: Scalar> SparseMatrix<T> {
         columns: &[I],
         values: impl Into<Array<T>>,
     ) -> Result<Self> {
+        let entries = Blocks { size: 1, major: Major::Rows };
+        Self::from_local_blocks(ranks, local_shape, entries, offsets.into(), columns, values.into())
+    }
+
+    /// [`from_local_csr`](Self::from_local_csr) for BSR. `local_shape` counts single rows and
+    /// columns, and `columns` counts blocks.
+    pub(crate) fn from_local_blocks<O: Index, I: Index>(
+        ranks: &Ranks,
+        (height, width): (usize, usize),
+        blocks: Blocks,
+        offsets: Array<O>,
+        columns: &[I],
+        values: Array<T>,
+    ) -> Result<Self> {
         ranks.together(|| {
-            let groups = [Group::new(ranks, local_shape.0)?, Group::new(ranks, local_shape.1)?];
-            require_columns_within(&groups[1], columns)?;
+            let size = blocks.size;
+            ranks.require_alike(size, "block_size")?;
+            require!(
+                height.is_multiple_of(size) && width.is_multiple_of(size),
+                "{height} rows and {width} columns cannot be cut into blocks of {size}: each rank \
+                 must own whole blocks"
+            );
+            let groups = [Group::new(ranks, height)?, Group::new(ranks, width)?];
+            let block_columns = groups[1].rescaled([size, 1]);
+            require_columns_within(&block_columns, columns)?;
             let number = |&column: &I| column.into() as u64;
-            let numbering = Numbering::new(&groups[1], columns.iter().map(number))?;
+            let numbering = Numbering::new(&block_columns, columns.iter().map(number))?;
             let compact = cpu::tabulate(columns.len(), |at| numbering.place(number(&columns[at])))?;
-            let rows = Self::from_csr((local_shape.0, numbering.len()), offsets, compact, values)?;
+            let numbering = numbering.in_blocks(size)?;
+            let shape = (height, numbering.len());
+            let rows = Self::from_blocks(shape, blocks, offsets, compact.into(), values)?;
             Self::distributed(&rows, groups, numbering.own_places(), |place| {
                 numbering.number(place)
             })
