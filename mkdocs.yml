@@ -74,6 +74,8 @@ nav:
       - scipy.md
       - autograd.md
       - frameworks.md
+      - petsc.md
+      - c.md
   - Matrices and solves:
       - matrices.md
       - formats.md
@@ -108,6 +110,7 @@ nav:
       - warpla.torch: reference/torch.md
       - warpla.jax: reference/jax.md
       - warpla.fipy: reference/fipy.md
+      - warpla.petsc: reference/petsc.md
   - Background:
       - benchmarks.md
       - glossary.md

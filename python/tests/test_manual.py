@@ -133,8 +133,9 @@ def test_a_tutorial_prints_what_it_says_in_an_empty_folder(page, tmp_path, monke
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in TUTORIALS], ids=name_of)
 def test_a_pages_code_runs(page, names):
-    # test_ranks.py runs the example that the page on ranks shortens.
-    if code := "".join(block for block in blocks(page, "python") if "mpi4py" not in block):
+    # test_ranks.py runs the example that the page on ranks shortens, and test_petsc.py PETSc's.
+    own = (block for block in blocks(page, "python") if not re.search("mpi4py|petsc4py", block))
+    if code := "".join(own):
         for library in re.findall(r"^(?:import|from) (\w+)", code, re.M):
             if not importlib.util.find_spec(library):
                 pytest.skip(f"needs {library}")

@@ -84,12 +84,13 @@ __all__ = [
     "write_matrix",
 ]
 
-#: Each of these imports the library that it is named after, and so waits until it is used.
-_ADAPTERS = "fipy", "jax", "torch"
+#: Each of these needs the library that it is named after, and so waits until it is used.
+_ADAPTERS = "fipy", "jax", "petsc", "torch"
 
 if TYPE_CHECKING:
     from warpla import fipy as fipy
     from warpla import jax as jax
+    from warpla import petsc as petsc
     from warpla import torch as torch
 else:
 
