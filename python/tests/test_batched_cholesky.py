@@ -1,5 +1,7 @@
 """Cholesky factors, their solves, and matrices that several members share, against NumPy."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from conftest import REAL_GPU
@@ -109,6 +111,24 @@ def test_matrices_are_broadcast_along_any_axes(device):
     assert x.flags.c_contiguous
     assert_array_equal(info > 0, is_singular)
     assert_allclose(x[~is_singular], (np.linalg.pinv(a) @ b)[~is_singular], atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "a", "b"),
+    [
+        ("f", [[1e30, 0.5], [0.5, 1e-30]], [1e-32, 0]),
+        ("f", [[1e20, 0.5], [0.5, 1e-20]], [1e-35, 0]),
+        ("d", [[1e300, 0.5], [0.5, 1e-300]], [1e-200, 0]),
+        ("f", [[1e-10, 5e9], [5e9, 1e30]], [1e20, 0]),
+        ("f", [[2**-133, 2**-4], [2**-4, 2**126]], [2**-20, 0]),
+    ],
+)
+def test_only_the_solution_need_be_in_range(device, dtype, a, b):
+    a, b = np.array(a, dtype), np.array(b, dtype)
+    (p, q), (_, r) = ([Fraction(float(it)) for it in row] for row in a)
+    exact = [float(it * Fraction(float(b[0])) / (p * r - q * q)) for it in (r, -q)]
+    x = batched.cholesky_solve(batched.cholesky(a, device=device), b, device=device)
+    assert_allclose(x, np.array(exact).astype(dtype), rtol=1e-5)
 
 
 @pytest.mark.parametrize("leading", [(), (1, 1), (3, 1), (50,), (3, 50)])

@@ -101,7 +101,10 @@ def solve_ex(a: Any, b: Any, *, device: str = "auto") -> tuple[Any, Any]:
 
 
 def solve(a: Any, b: Any, *, device: str = "auto") -> Any:
-    """The same, but it raises `SingularMatrixError` like `inv`."""
+    """The solutions of `a @ x = b`, for arguments as in `solve_ex`.
+
+    If a matrix is singular or a member is not finite, it raises `SingularMatrixError`.
+    """
     x, info = solve_ex(a, b, device=device)
     _batches.raise_failures(info)
     return x
@@ -119,7 +122,10 @@ def cholesky_ex(a: Any, *, device: str = "auto") -> tuple[Any, Any]:
 
 
 def cholesky(a: Any, *, device: str = "auto") -> Any:
-    """The same factors, but it raises `SingularMatrixError` like `inv`."""
+    """The lower factors L with L @ Lᴴ = a. Only a's lower triangles are read.
+
+    If a matrix is not positive definite or not finite, it raises `SingularMatrixError`.
+    """
     factors, info = cholesky_ex(a, device=device)
     _batches.raise_failures(info, "not positive definite")
     return factors
@@ -131,7 +137,10 @@ def cholesky_solve_ex(factor: Any, b: Any, *, device: str = "auto") -> tuple[Any
 
 
 def cholesky_solve(factor: Any, b: Any, *, device: str = "auto") -> Any:
-    """The same, but it raises `SingularMatrixError` like `inv`."""
+    """The solutions of `L @ Lᴴ @ x = b` for lower factors L, with `b` as in `solve_ex`.
+
+    If one would have no correct digit or is not finite, it raises `SingularMatrixError`.
+    """
     x, info = cholesky_solve_ex(factor, b, device=device)
     _batches.raise_failures(info)
     return x

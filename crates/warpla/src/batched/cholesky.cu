@@ -22,15 +22,24 @@ __global__ __launch_bounds__(BLOCK, 4) void factor_in_memory(TeamShape shape, co
   const u32 n = shape.n;
   for_each_member(lu, shape, [&](u64 index, bool exists) {
     const Dense<T> matrix{a + index * n * n, n};
+    // The unknowns are scaled to a diagonal near 1, or the multipliers might overflow where L does
+    // not.
+    i32* const exponents = lu.for_scaling;
+    lu.sync();
+    for (u32 k = lu.rank; k < n; k += lu.size)
+      exponents[k] = larger(level(real_part(matrix(k, k))) / (2 * BIT), -Format<T>::RANGE);
     const auto hermitian = [=](u32 i, u32 j) {
-      return i == j ? T(real_part(matrix(i, i))) : i > j ? matrix(i, j) : conj(matrix(j, i));
+      const T given = i == j  ? T(real_part(matrix(i, i)))
+                      : i > j ? matrix(i, j)
+                              : conj(matrix(j, i));
+      return times_two_to(given, -exponents[i] - exponents[j]);
     };
     lu.factor(hermitian, NoPivoting{});
     lu.sync();
     // The largest count of rows from a bad pivot on tells the first such pivot.
     u32 rest = 0;
     for (u32 k = lu.rank; k < n; k += lu.size)
-      if (!is_definite_pivot(real_part(lu.at(k, k)), real_part(matrix(k, k))))
+      if (!is_definite_pivot(real_part(lu.at(k, k)), real_part(hermitian(k, k))))
         rest = larger(rest, n - k);
     rest = lu.reduce(rest, Larger{});
     const i32 status = !is_lower_finite(lu, matrix) ? NOT_FINITE : rest ? i32(n - rest + 1) : FINE;
@@ -39,7 +48,8 @@ __global__ __launch_bounds__(BLOCK, 4) void factor_in_memory(TeamShape shape, co
       const auto root = typename Format<T>::Real(sqrt(real_part(lu.at(j, j))));
       for (u32 i = lu.rank / lu.across; i < n; i += lu.down) {
         const T element = i < j ? T{} : i == j ? T(root) : times_real(lu.at(i, j), root);
-        factors[(index * n + i) * n + j] = status == FINE ? element : not_a_number<T>();
+        factors[(index * n + i) * n + j] =
+            status == FINE ? times_two_to(element, exponents[i]) : not_a_number<T>();
       }
     }
     if (lu.rank == 0) statuses[index] = status;
@@ -75,7 +85,7 @@ template <typename T> struct ScaledFactors {
     });
   }
 
-  // Whether a solve has a correct digit, as cholesky.rs defines it.
+  // Whether a solve has a correct digit, as scaled_factor.rs defines it.
   __device__ bool keep_a_digit(u32 width) {
     lu.probe();
     double probed = 0, squares = 0;

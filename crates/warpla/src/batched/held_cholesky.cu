@@ -5,9 +5,11 @@
 template <u32 N, u32 LANES, u32 WARPS, typename T>
 __global__ __launch_bounds__(
     WARPS* WARP,
-    (RowOccupancy<T, N, LANES, WARPS, 1>::BLOCKS)) void factor_definite(u32 count, const T* a,
-                                                                        T* factors, i32* statuses,
-                                                                        u32* doubts) {
+    (RowOccupancy<T, N, LANES, WARPS, 1, false>::BLOCKS)) void factor_definite(u32 count,
+                                                                               const T* a,
+                                                                               T* factors,
+                                                                               i32* statuses,
+                                                                               u32* doubts) {
   using Held = HeldRows<T, N, LANES, WARPS>;
   using Real = typename Held::Real;
   Held held;
@@ -49,8 +51,8 @@ __global__ __launch_bounds__(
   if (fails) add_doubt(doubts, index);
 }
 
-// Whether the probe of cholesky.rs shows that L Lᴴ is well conditioned. `own` holds the reciprocals
-// of the lines' diagonal entries, and `sizes` the norms of their rows of L.
+// Whether the probe of scaled_factor.rs shows that L Lᴴ is well conditioned. `own` holds the
+// reciprocals of the lines' diagonal entries, and `sizes` the norms of their rows of L.
 template <typename Held, typename T, typename Real, u32 LINES>
 __device__ bool is_probe_small(Held& held, u32 n, const T (&own)[LINES],
                                const Real (&sizes)[LINES]) {
@@ -73,15 +75,33 @@ __device__ bool is_probe_small(Held& held, u32 n, const T (&own)[LINES],
   return sqrt(held.reduce(squares, Plus{})) <= easy_probe_norm<T>(n);
 }
 
+// Puts NaN into each column whose substitution may underflow, which sends its member to
+// cholesky.cu.
+template <typename Held, typename T, typename Real, u32 LINES, u32 WIDTH>
+__device__ void spoil_tiny_columns(const Held& held, const Real (&sizes)[LINES],
+                                   T (&columns)[LINES][WIDTH]) {
+#pragma unroll
+  for (u32 side = 0; side < WIDTH; ++side) {
+    bool is_nonzero = false, is_safe = false;
+#pragma unroll
+    for (u32 k = 0; k < LINES; ++k) {
+      const Real size = plus_magnitude(Real(0), columns[k][side]);
+      is_nonzero |= size > 0;
+      is_safe |= size > least_safe_size<T>() * sizes[k];
+    }
+    if (held.anyone(is_nonzero) & !held.anyone(is_safe)) columns[0][side] = not_a_number<T>();
+  }
+}
+
 // Solves L Lᴴ X = B, for WIDTH columns at a time. The statuses must be FINE at first.
 template <u32 N, u32 LANES, u32 WARPS, u32 WIDTH, typename T>
-__global__ __launch_bounds__(
-    WARPS* WARP,
-    (RowOccupancy<T, N, LANES, WARPS, 3 * WIDTH>::BLOCKS)) void solve_by_factors(Sides sides,
-                                                                                 const T* factors,
-                                                                                 const T* b, T* x,
-                                                                                 i32* statuses,
-                                                                                 u32* doubts) {
+__global__ __launch_bounds__(WARPS* WARP,
+                             (RowOccupancy<T, N, LANES, WARPS, 3 * WIDTH,
+                                           false>::BLOCKS)) void solve_by_factors(Sides sides,
+                                                                                  const T* factors,
+                                                                                  const T* b, T* x,
+                                                                                  i32* statuses,
+                                                                                  u32* doubts) {
   using Held = HeldRows<T, N, LANES, WARPS>;
   Held held;
   follow_previous_kernel();
@@ -103,7 +123,8 @@ __global__ __launch_bounds__(
     for (u32 column = 0; column < N; ++column)
       if (column < line) sizes[k] = plus_square(sizes[k], held.rows[k][column]);
     sizes[k] = sqrt(plus_square(sizes[k], diagonal));
-    is_out_of_range |= sizes[k] == 0 || !is_finite(sizes[k]);
+    is_out_of_range |=
+        held.has_line(k) && (sizes[k] < least_safe_size<T>() || !is_finite(sizes[k]));
     if (held.has_line(k)) held.notes().reciprocals[line] = own[k];
 #pragma unroll
     for (u32 column = k * LANES + 1; column < N; ++column)
@@ -113,6 +134,7 @@ __global__ __launch_bounds__(
   const bool is_easy = !held.anyone(is_out_of_range) && is_small;
   solve_in_panels<WIDTH>(held, sides, is_easy, b, x, statuses, doubts,
                          [&](T(&sums)[Held::LINES][WIDTH]) {
+                           spoil_tiny_columns(held, sizes, sums);
                            held.template solve_triangle<true>(sums, own);
                            held.template solve_triangle<false>(sums, own);
                          });

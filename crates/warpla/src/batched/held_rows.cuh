@@ -7,9 +7,12 @@
 
 // For launch bounds. Without them the compiler spends on early loads what it should leave to more
 // warps. Each row has `SIDES` more elements. SPARE was measured on an H200.
-template <typename T, u32 N, u32 LANES, u32 WARPS, u32 SIDES> struct RowOccupancy {
+template <typename T, u32 N, u32 LANES, u32 WARPS, u32 SIDES,
+          bool IS_LU = true> struct RowOccupancy {
   static constexpr u32 LINES = (N + LANES - 1) / LANES;
-  static constexpr u32 SPARE = sizeof(T) > 4 && LINES* N > 24 ? 24 : LINES * N > 112 ? 32 : 44;
+  static constexpr u32 SPARE = sizeof(T) > 4 && LINES* N > 24 ? 24
+                               : IS_LU && LINES * N > 112     ? 32
+                                                              : 44;
   static constexpr u32 REGISTERS =
       (LINES * ((N + SIDES + 1) * sizeof(T) / 4 + 1) + SPARE + 7) / 8 * 8;
   // Each quarter of a multiprocessor has 512 registers for a lane.

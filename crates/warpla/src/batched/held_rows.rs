@@ -72,6 +72,8 @@ impl RowLayout {
         // A thread alone exchanges its rows if it need not keep L, which makes it the fastest for longer.
         let (alone_in_single, alone_in_double) =
             if is_determinant || is_one_solve { (11, 9) } else { (8, 7) };
+        // With its right-hand side, a larger matrix would spill from the registers of one warp.
+        let in_one_warp = if is_one_solve { 61 } else { 64 };
         // Each pair is a number of lanes and the largest n for which it is fastest. The first match wins.
         let largest: &[(usize, usize)] = match (size_of::<T>(), job == Job::Cholesky) {
             (4, false) => &[
@@ -82,7 +84,7 @@ impl RowLayout {
                 (4, 20),
                 (8, 30),
                 (16, 38),
-                (32, 64),
+                (32, in_one_warp),
             ],
             (4, true) => &[(1, 2), (2, 6), (4, 20), (8, 40), (16, 48), (32, 64)],
             (8, false) => &[(1, alone_in_double), (2, 10), (4, 14), (8, 24), (16, 32), (32, 48)],

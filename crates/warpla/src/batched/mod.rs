@@ -12,6 +12,7 @@ mod magnitude;
 mod modular;
 mod pipeline;
 pub(crate) mod saturation;
+mod scaled_factor;
 mod scaled_retry;
 mod scaling;
 mod team;

@@ -72,12 +72,16 @@ template <typename R> __device__ bool is_definite_pivot(R pivot, R diagonal) {
 }
 
 // A solve with Cholesky factors has no correct digit beyond this norm of H⁻¹, and needs no check
-// below this norm of its probe. Mirrors cholesky.rs, which explains them.
+// below this norm of its probe. Mirrors scaled_factor.rs, which explains them.
 template <typename T> __device__ typename Format<T>::Real most_inverse_norm(u32 n) {
   return power_of_two<T>(Format<T>::DIGITS - 1) / sqrt(float(n));
 }
 template <typename T> __device__ typename Format<T>::Real easy_probe_norm(u32 n) {
   return most_inverse_norm<T>(n) * power_of_two<T>(-(Format<T>::DIGITS / 3 + 1));
+}
+
+template <typename T> __device__ typename Format<T>::Real least_safe_size() {
+  return power_of_two<T>(-Format<T>::RANGE / 3);
 }
 
 // sum + |x|², in the type's own precision
