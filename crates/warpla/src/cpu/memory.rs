@@ -155,3 +155,27 @@ pub(crate) fn prefetch_ahead<const N: usize, E>(elements: &[E], position: usize)
         prefetch(elements, position + AHEAD + offset);
     }
 }
+
+/// Copies with stores that bypass the caches. A device reads such memory faster than lines that a
+/// core has just written.
+pub(crate) fn copy_past_caches(source: &[u8], target: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+
+        let (head, words, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(target);
+        let (source_head, rest) = source.split_at(head.len());
+        let (source_words, source_tail) = rest.split_at(size_of_val(words));
+        head.copy_from_slice(source_head);
+        tail.copy_from_slice(source_tail);
+        // SAFETY: each word is aligned and borrowed, and the fence comes before any other access.
+        unsafe {
+            for (word, bytes) in words.iter_mut().zip(source_words.chunks_exact(16)) {
+                _mm_stream_si128(word, bytemuck::pod_read_unaligned(bytes));
+            }
+            _mm_sfence();
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    target.copy_from_slice(source);
+}

@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 pub use memory::{collect, extend, listed, prefetch, zeros};
 pub(crate) use memory::{
-    concat, copied, filled, prefetch_address, prefetch_ahead, push, reserve, sort_stably,
-    with_capacity,
+    concat, copied, copy_past_caches, filled, prefetch_address, prefetch_ahead, push, reserve,
+    sort_stably, with_capacity,
 };
 pub(crate) use pool::{THREAD_BYTES, join, on_pool, threads};
 pub use system::available_memory;

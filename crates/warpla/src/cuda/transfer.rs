@@ -3,6 +3,7 @@
 //! The bus reads and writes only pinned memory at its full speed. The driver passes other memory
 //! through a pinned buffer on one thread, at a seventh of that speed on an H200's host. So a long
 //! copy is cut into pieces, and several threads take those through pinned memory of their own.
+//! Where none is to be had, the driver does the copy.
 
 use std::ptr::from_mut;
 use std::sync::Mutex;
@@ -11,7 +12,7 @@ use cudarc::driver::sys;
 
 use super::driver::call;
 use super::{Gpu, Lane, lock};
-use crate::{Result, cpu};
+use crate::{Error, Result, cpu};
 
 /// A piece takes the bus some 20 µs, which is long beside a call of the driver.
 const PIECE_BYTES: usize = 1 << 20;
@@ -39,11 +40,15 @@ impl Gpu {
         if !is_worth_staging(source) {
             return upload(source, target);
         }
-        self.share_out(source.chunks(PIECE_BYTES), |pinned, offset, piece| {
+        let staged = self.share_out(source.chunks(PIECE_BYTES), |pinned, offset, piece| {
             let pinned = &mut pinned[..piece.len()];
-            pinned.copy_from_slice(piece);
+            cpu::copy_past_caches(piece, pinned);
             upload(pinned, target + offset)
-        })
+        });
+        match staged {
+            Err(Error::OutOfMemory { .. }) => upload(source, target),
+            done => done,
+        }
     }
 
     /// # Safety
@@ -59,10 +64,14 @@ impl Gpu {
         if !is_worth_staging(target) {
             return download(source, target);
         }
-        self.share_out(target.chunks_mut(PIECE_BYTES), |pinned, offset, piece| {
+        let staged = self.share_out(target.chunks_mut(PIECE_BYTES), |pinned, offset, piece| {
             let pinned = &mut pinned[..piece.len()];
             download(source + offset, pinned).map(|()| piece.copy_from_slice(pinned))
-        })
+        });
+        match staged {
+            Err(Error::OutOfMemory { .. }) => download(source, target),
+            done => done,
+        }
     }
 
     /// Calls `transfer(pinned memory, the piece's offset, piece)` for each piece, on several lanes.
@@ -84,11 +93,14 @@ impl Gpu {
     }
 }
 
-/// Whether the memory is long and not pinned. The driver knows the type of pinned memory alone.
+/// Whether the memory is long and not pinned.
 fn is_worth_staging(memory: &[u8]) -> bool {
+    // The driver leaves the type at zero for memory that it does not know.
     let mut memory_type = 0u32;
-    let wanted = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    let address = memory.as_ptr() as u64;
+    let mut wanted = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    let mut answer = from_mut(&mut memory_type).cast();
     memory.len() >= LEAST_STAGED_BYTES
-        && call!(cuPointerGetAttribute(from_mut(&mut memory_type).cast(), wanted, address)).is_err()
+        && call!(cuPointerGetAttributes(1, &mut wanted, &mut answer, memory.as_ptr() as u64))
+            .is_ok()
+        && memory_type == 0
 }

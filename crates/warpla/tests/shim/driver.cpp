@@ -255,12 +255,13 @@ Status cuMemFreeHost(char* address) {
   return std::free(address), SUCCESS;
 }
 
-// Only its success is used, which tells that host memory is pinned.
-Status cuPointerGetAttribute(void*, int, char* address) {
+// Only the type of host memory is asked for, which is 1 if that is pinned.
+Status cuPointerGetAttributes(unsigned, int*, unsigned** answers, char* address) {
   const std::lock_guard lock(pinning);
   auto after = pinned.upper_bound(address);
-  const bool is_pinned = after != pinned.begin() && address < (--after)->first + after->second;
-  return is_pinned ? SUCCESS : INVALID_VALUE;
+  const bool is_pinned =
+      after != pinned.begin() && (--after, address < after->first + after->second);
+  return *answers[0] = is_pinned, SUCCESS;
 }
 
 Status cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream*) {
