@@ -118,7 +118,9 @@ fn multigrid<T: Scalar>(
     let nodes = (a.size() / options.node_size()) as f64;
     // ILU(0) takes 1.7 steps for each cell along the side of an even grid. The factor for uneven
     // couplings is fitted to log-normal rock, for which it is 1.5 and 3.7.
-    let steps = 1.7 * nodes.powf(1.0 / dimension as f64) * sample.spread().powf(1.0 / 6.0);
+    // Layers and inclusions show only in the few rows at their borders, and count for half as much.
+    let unevenness = sample.spread().max(sample.widest_spread().sqrt());
+    let steps = 1.7 * nodes.powf(1.0 / dimension as f64) * unevenness.powf(1.0 / 6.0);
     // On a line, ILU(0) in the natural order is exact. Central differences of a strong flow give
     // positive couplings, which no simple smoother damps.
     let is_line = dimension == 1 && a.slowest_device == Device::CPU;

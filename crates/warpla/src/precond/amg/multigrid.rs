@@ -238,10 +238,13 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
     }
 
     /// The restriction is Pᴴ, so the same P gives the levels Pᴴ Aᴴ P, which are the adjoints of A's.
-    /// It does not suit Aᴴ if it was made for scaled rows.
+    /// That does not hold if either matrix needs its rows scaled.
     fn adjoint(&self, adjoint: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
         let has_other_pattern = adjoint.pattern_hash()? != self.facts.fingerprint;
-        match adjoint.group.any(has_other_pattern)? || self.cycle.units.is_some() {
+        let starts_anew = adjoint.group.any(has_other_pattern)?
+            || self.cycle.units.is_some()
+            || Finest::<T::Wide>::new(adjoint, None)?.units.is_some();
+        match starts_anew {
             true => build(&self.facts.options, adjoint, context),
             false => self.refactored(adjoint, context),
         }
