@@ -167,3 +167,20 @@ def test_update_can_keep_the_factors_where_two_colours_suffice(device):
     solver.update(later)
     fresh = warpla.Solver(later, preconditioner="ilu", device=device)
     assert first_steps(solver) == pytest.approx(first_steps(fresh))
+
+
+@pytest.mark.parametrize(("contrast", "expected"), [(1, "ilu"), (1e4, "amg")])
+def test_jumps_that_few_rows_show_still_lead_to_multigrid(contrast, expected):
+    side = 64
+    pattern = warpla.gallery(f"poisson3d:{side}", device="cpu").to_scipy()
+    rows, columns = sp.triu(pattern, 1).nonzero()
+    is_stiff = (np.indices((side,) * 3) // 16).sum(0).ravel() % 2 == 1
+    own = np.where(is_stiff, contrast, 1.0)
+    upper = sp.csr_array((2 / (1 / own[rows] + 1 / own[columns]), (rows, columns)), pattern.shape)
+    couplings = upper + upper.T
+    walls = own * (6 - np.diff(couplings.indptr))
+    a = sp.csr_array(sp.diags_array(couplings.sum(1) + walls) - couplings)
+    x = np.random.default_rng(0).random(side**3)
+    result = warpla.solve(a, a @ x, rtol=1e-12, device="cpu")
+    assert result.path[0].preconditioner == expected
+    assert abs(result.x - x).max() < 1e-5

@@ -62,8 +62,12 @@ def test_gradients_agree_with_finite_differences(jax, sparse, kind, work):
 
     actual = jax.jit(jax.grad(loss, (0, 1)))(a.data, b)
     assert_close(actual, np.conj(np.array(finite_differences(a, b, weights), object)))
-    # XLA may run the adjoint solve first, before a matrix is known to be its own adjoint.
-    assert work in ({"set-ups": 1, "N": 1, "H": 1}, {"set-ups": 1, "N": 2})
+    is_hermitian = kind in ("symmetric", "hermitian")
+    allowed = [{"N": 2} if is_hermitian else {"N": 1, "H": 1}]
+    if REAL_GPU:
+        # XLA may run the adjoint solve first there, before a matrix is known to be its own adjoint.
+        allowed.append({"N": 1, "H": 1})
+    assert work in [{"set-ups": 1} | solves for solves in allowed]
 
 
 @pytest.mark.parametrize("trans", ["N", "T", "H"])
