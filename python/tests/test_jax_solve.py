@@ -305,3 +305,33 @@ def test_bad_input_is_refused(jax, sparse):
 
 def test_the_docstring_is_right(jax):
     assert doctest.testmod(warpla.jax) == (0, 3)
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("trans", ["N", "T", "H"])
+def test_the_solve_can_be_transposed(jax, trans, is_constant):
+    a = matrix("complex nonsymmetric")
+    b = like(a, 1, (9,))
+    dense = {"N": a, "T": a.T, "H": a.conj().T}[trans].toarray()
+
+    def solve(b):
+        A = a if is_constant else (a.data, (a.row, a.col))
+        return warpla.jax.solve(A, b, x0=np.ones(9), trans=trans, rtol=1e-13)
+
+    assert_close(jax.linear_transpose(solve, b)(b), [np.linalg.solve(dense.T, b)])
+
+
+@pytest.mark.parametrize("method", ["gmres", "bicgstab"])
+def test_the_solve_within_the_operator_of_jaxs_own_methods(jax, method):
+    a = matrix("nonsymmetric")
+    b = like(a, 1, (9,))
+    iterate = getattr(importlib.import_module("jax.scipy.sparse.linalg"), method)
+
+    def dense_solve(values, a, b):
+        return jax.numpy.linalg.solve(jax.numpy.zeros(a.shape).at[a.row, a.col].add(values), b)
+
+    def total(values, solve):
+        return iterate(lambda x: x + solve(values, a, x), b, tol=1e-12)[0].sum()
+
+    actual, expected = (jax.value_and_grad(total)(a.data, it) for it in (sparse_solve, dense_solve))
+    assert_close(actual, expected)

@@ -32,9 +32,9 @@ __all__ = ["clear_cache", "solve"]
 def solve(A: Any, b: Any, *, x0: Any = None, trans: str = "N", **options: Any) -> Any:
     """Solve A x = b, with derivatives for the values of `A` and for `b`.
 
-    It works under `jit`, `grad`, `jvp` and `vmap`, and under any nesting of those. A gradient takes
-    one solve with Aᵀ, which uses the same set-up. A later call refactors that set-up if only the
-    values have changed. The latest set-ups are kept until `clear_cache`.
+    It works under `jit`, `grad`, `jvp`, `vmap` and `linear_transpose`, and under any nesting of
+    those. A gradient takes one solve with Aᵀ, which uses the same set-up. A later call refactors
+    that set-up if only the values have changed. The latest set-ups are kept until `clear_cache`.
 
     Args:
         A: A `BCOO` or `BCSR` matrix, or a dense array. Or the arrays `(values, (rows, columns))`
@@ -112,7 +112,7 @@ def _compiled(problem: Problem) -> Callable[..., Any]:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _solution(problem: Problem, entries: Entries | None, b: Any, x0: Any) -> Any:
-    return solve_when_run(problem, entries, b, x0)
+    return _linear_solve(problem, entries, b, x0)
 
 
 def _with_tangent(problem: Problem, inputs: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
@@ -122,18 +122,23 @@ def _with_tangent(problem: Problem, inputs: tuple[Any, ...], tangents: tuple[Any
     x = _solution(problem, *inputs)
     if entries is not None:
         side = side - product(problem, entries._replace(values=of_entries.values), x)
+    return x, _linear_solve(problem.tangent(), entries, side, None)
+
+
+def _linear_solve(problem: Problem, entries: Entries | None, b: Any, x0: Any) -> Any:
+    """A solve that JAX knows to be linear in b, and so can transpose."""
 
     def apply(vectors: Any) -> Any:
         # JAX needs this only for its derivative by the entries, of which a constant has none.
         return vectors if entries is None else product(problem, entries, vectors)
 
     def invert(_: Any, vectors: Any) -> Any:
-        return solve_when_run(problem.tangent(), entries, vectors, None)
+        return solve_when_run(problem, entries, vectors, x0)
 
     def invert_transpose(_: Any, vectors: Any) -> Any:
         return jnp.conj(solve_when_run(problem.adjoint(), entries, jnp.conj(vectors), None))
 
-    return x, jax.lax.custom_linear_solve(apply, side, invert, invert_transpose)
+    return jax.lax.custom_linear_solve(apply, b, invert, invert_transpose)
 
 
 _solution.defjvp(_with_tangent)
