@@ -160,6 +160,22 @@ def interrupts():
     assert warpla.solve(A, b).converged
 
 
+def communicators():
+    """MPI has few of them, so warpla's copies must be freed, but not while any rank needs them."""
+    kept = []
+    first = COMM.Dup()
+    for step in range(40):
+        comm = COMM.Dup() if step % 2 else COMM.Split(IS_LAST, -COMM.rank)
+        A = warpla.gallery("poisson2d:4", comm=comm, device=DEVICE)
+        if step == 1 or (step == 3 and IS_LAST):
+            kept.append(A)
+        comm.Free()
+    del A
+    # MPI gives out the lowest handle that is free, so this counts the communicators.
+    assert max(COMM.Dup().py2f() for _ in range(10)) - first.py2f() < 20
+    assert warpla.solve(kept[0], np.ones(len(kept[0].local_rows))).converged
+
+
 def rectangles():
     a = sp.random_array((40, 25), density=0.3, format="csr", rng=np.random.default_rng(1))
     own = own_part(40)

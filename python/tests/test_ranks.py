@@ -61,7 +61,9 @@ def test_rectangular_matrices(devices, request):
 
 
 @needs_mpi
-@pytest.mark.parametrize("check", ["whole_matrix_solvers", "queries", "interrupts"])
+@pytest.mark.parametrize(
+    "check", ["whole_matrix_solvers", "queries", "interrupts", "communicators"]
+)
 def test_on_three_ranks(check, request):
     test_on_each_rank(check, "cuda cpu cuda" if REAL_GPU else "cpu cpu cpu", request)
 

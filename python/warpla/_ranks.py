@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import functools
 import sys
+import uuid
+import weakref
+from collections import Counter
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -29,11 +32,41 @@ _Result = TypeVar("_Result")
 
 _SCALARS = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
 
+#: The copies of communicators that nothing on this rank uses any more, by the name that all their
+#: ranks know them by.
+_IDLE: dict[str, Any] = {}
+
 
 @functools.cache
 def _key() -> Any:
     """What a communicator's ranks are kept under."""
     return sys.modules["mpi4py.MPI"].Comm.Create_keyval()
+
+
+def _free_idle_copies(comm: Any) -> None:
+    """Frees the copies that are idle on all their ranks, if those are all among `comm`'s.
+
+    Freeing is collective, so it cannot be left to the garbage collector, which each rank runs at
+    its own times.
+    """
+    # They are taken out meanwhile, so that another thread cannot free them too.
+    own = {name: copy for name in list(_IDLE) if (copy := _IDLE.pop(name, None)) is not None}
+    counts = Counter(name for names in comm.allgather(list(own)) for name in names)
+    for name, copy in sorted(own.items()):
+        if counts[name] == copy.size:
+            copy.Free()
+        else:
+            _IDLE[name] = copy
+
+
+def _copy_of(comm: Any) -> Any:
+    """A copy, which is idle once `comm` is freed and all that was made with it is gone."""
+    _free_idle_copies(comm)
+    copy = comm.Dup()
+    name = copy.bcast(uuid.uuid4().hex)
+    in_use = sys.modules["mpi4py.MPI"].Intracomm(copy)
+    weakref.finalize(in_use, _IDLE.__setitem__, name, copy)
+    return in_use
 
 
 def ranks_of(comm: Any) -> Ranks:
@@ -49,7 +82,7 @@ def ranks_of(comm: Any) -> Ranks:
         local.Free()
         buffer = mpi.buffer if hasattr(mpi, "buffer") else mpi.memory
         parts = SimpleNamespace(
-            comm=comm.Dup(),
+            comm=_copy_of(comm),
             buffer_at=buffer.fromaddress,
             byte=mpi.BYTE,
             double=mpi.DOUBLE,
