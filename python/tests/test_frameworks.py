@@ -75,6 +75,22 @@ def test_coupled_equations_on_a_triangular_mesh_agree_with_fipys_solver(fipy):
     assert_allclose(*outcomes, atol=1e-10)
 
 
+@pytest.mark.parametrize("criterion", ["default", "initial"])
+@pytest.mark.parametrize("ripple", [0, 1e-13, 1e-10, 1e-6, 0.1])
+def test_a_field_without_fixed_values_keeps_its_level(fipy, ripple, criterion):
+    widths = np.linspace(0.1, 0.7, 6)
+    mesh = fipy.Grid2D(dx=widths, dy=widths)
+    phi = fipy.CellVariable(mesh=mesh, value=5.1 + ripple * np.sin(np.arange(36)))
+    solver = warpla.fipy.Solver(criterion=criterion, tolerance=1e-8)
+    for _ in range(3):
+        fipy.DiffusionTerm().solve(phi, solver=solver)
+        assert_allclose(phi.value, 5.1, rtol=0, atol=ripple)
+        assert np.ptp(phi.value) < 1e-8
+    phi.constrain(0, mesh.facesLeft)
+    fipy.DiffusionTerm().solve(phi, solver=solver)
+    assert_allclose(phi.value, 0, atol=1e-6)
+
+
 def test_one_solver_serves_two_equations_in_turn(fipy, work):
     outcomes = []
     for solver in warpla.fipy.Solver(rtol=1e-12), exact_solver(fipy):

@@ -52,6 +52,18 @@ def _report_class(reason: str) -> type:
     return type(f"Warpla{base.__name__}", (base,), status | {"__module__": __name__})
 
 
+def _for_correction(L: Any, x: Any, stopping: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The right-hand side for a correction to x if b is zero, and when to stop solving for it."""
+    residual = -(L @ x)
+    rounding = 4 * np.finfo(float).eps * (abs(L) @ abs(x))
+    # Each row is compared with its own terms, so that a large one cannot hide the others.
+    excess = np.max(abs(residual) / np.where(rounding == 0, 1, rounding))
+    if excess <= 1:
+        return np.zeros_like(residual), stopping
+    floor = np.linalg.norm(residual) / excess
+    return residual, stopping | {"atol": max(stopping["atol"], floor)}
+
+
 class Solver(ScipySolver):  # type: ignore[misc]
     """The `solver` for an equation's `solve` and `sweep`, in a serial run of FiPy.
 
@@ -93,13 +105,21 @@ class Solver(ScipySolver):  # type: ignore[misc]
     def _solve_(self, L: Any, x: Any, b: Any) -> Any:
         """FiPy calls this with the assembled system and the variable's present value."""
         a = Snapshot.of(L, self._copies)
-        keywords = replace(self._keywords, of_stopping=self._stopping(L, x, b))
+        stopping = self._stopping(L, x, b)
+        # warpla answers b = 0 with x = 0. But without a fixed value on the boundary there are other
+        # solutions, and FiPy's solvers find one near x. So warpla then solves for the correction.
+        is_correction = not b.any() and x.any()
+        if is_correction:
+            b, stopping = _for_correction(L, x, stopping)
+        keywords = replace(self._keywords, of_stopping=stopping)
         try:
-            result = self._solvers.solve(a, a.entries, keywords, b, x)
+            result = self._solvers.solve(a, a.entries, keywords, b, None if is_correction else x)
         except ConvergenceError as error:
             if self._check or error.result is None:
                 raise
             result = error.result
+        if is_correction:
+            result = replace(result, x=x + result.x)
         self.result = result
         self.convergence = _report_class(result.reason)(
             solver=self,
