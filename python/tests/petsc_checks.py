@@ -7,6 +7,7 @@ pytest. Answers are compared with NumPy's dense solves.
 import json
 import sys
 import tempfile
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -241,9 +242,10 @@ def check_starting_guesses():
     assert_array_equal(solve(ksp, x0=exact), exact)
     assert ksp.its == 0
     assert ksp.reason > 0
-    for x0 in None, B:
-        assert_array_equal(solve(ksp, 0 * B, x0=x0), 0)
-        assert ksp.reason > 0
+    assert_array_equal(solve(ksp, 0 * B), 0)
+    assert ksp.reason > 0
+    assert_allclose(solve(ksp, 0 * B, x0=B), 0, atol=1e-9)
+    assert ksp.reason > 0
 
     near = exact + 1e-4 * B
     relative = {"ksp_converged_use_initial_residual_norm": 1, "ksp_rtol": 1e-3}
@@ -251,6 +253,33 @@ def check_starting_guesses():
     before, after = (np.linalg.norm(B - GENERAL @ x) for x in (near, solve(ksp, x0=near)))
     assert ksp.reason == Reason.CONVERGED_RTOL
     assert 1e-6 < after / before <= 1e-3
+
+
+def check_a_zero_b_keeps_the_level_of_a_guess():
+    # With uneven conductances, a constant leaves a residual of rounding errors.
+    links = -abs(np.triu(GENERAL, 1))
+    links += links.T
+    floating = links - np.diag(links.sum(axis=1))
+    for has_null_space in False, True:
+        a = matrix(floating)
+        if has_null_space:
+            a.setNullSpace(PETSc.NullSpace().create(constant=True))
+        ksp = solver(a)
+        assert_array_equal(solve(ksp, 0 * B, x0=np.full(ROWS, 5.1)), 5.1)
+        assert (ksp.its, ksp.reason) == (0, Reason.CONVERGED_ATOL)
+        for ripple in 1e-13, 1e-11, 1e-8, 1e-5, 0.1:
+            x = solve(ksp, 0 * B, x0=5 + ripple * B)
+            assert ksp.reason > 0, (ripple, ksp.reason)
+            assert_allclose(x, 5, atol=ripple)
+            assert_allclose(x, x[0], rtol=0, atol=1e-10)
+            assert_allclose(ksp.norm, np.linalg.norm(floating @ x), atol=1e-13)
+
+    # Rows in large units must not pass off the others' residuals as rounding.
+    floating[:12] *= 1e20
+    guess = np.where(np.arange(ROWS) < 24, 5, 5 + B)
+    ksp = solver(matrix(floating))
+    x = solve(ksp, 0 * B, x0=guess)
+    assert ksp.reason < 0 or abs(x - x[0]).max() < 1e-6
 
 
 def check_a_programs_own_convergence_test():
@@ -269,6 +298,16 @@ def check_a_penalty_hides_no_rows():
     ksp.setTolerances(max_it=2)
     solve(ksp, b)
     assert ksp.norm <= 1e-11 * np.linalg.norm(b)
+    assert ksp.reason == Reason.DIVERGED_MAX_IT
+
+
+def check_a_guess_that_ignores_a_penalty_has_not_diverged():
+    dense = SYMMETRIC.copy()
+    dense[0, 0] = 1e30
+    ksp = solver(matrix(dense), ksp_warpla_preconditioner="jacobi")
+    assert_solves(ksp, dense, x0=np.ones(ROWS))
+    ksp.setTolerances(max_it=0)
+    solve(ksp, x0=np.ones(ROWS))
     assert ksp.reason == Reason.DIVERGED_MAX_IT
 
 
@@ -371,6 +410,49 @@ def check_null_spaces():
     assert_shows(ksp, "singular")
 
 
+def check_a_null_space_that_is_none():
+    b = B - B.mean()
+    for anchor, how in (1, "solve"), (1e-3, "solveTranspose"), (1e-6, "solve"):
+        dense = laplacian(12, ends=1)
+        dense[0, 0] += anchor
+        a = matrix(dense)
+        a.setNullSpace(PETSc.NullSpace().create(constant=True))
+        a.setTransposeNullSpace(a.getNullSpace())
+        ksp = solver(a)
+        ksp.setConvergenceHistory()
+        residual = np.linalg.norm(b - dense @ solve(ksp, b, how=how))
+        assert ksp.reason == Reason.DIVERGED_BREAKDOWN, ksp.reason
+        assert_allclose([ksp.norm, ksp.getConvergenceHistory()[-1]], residual, rtol=1e-4)
+        assert ksp.its < 200
+        assert_shows(ksp, "does not annihilate")
+    ksp.setTolerances(rtol=1e-5)
+    assert np.linalg.norm(b - dense @ solve(ksp, b)) <= 1e-5 * np.linalg.norm(b)
+    assert ksp.reason == Reason.CONVERGED_RTOL
+
+
+def check_an_inconsistent_b_needs_the_transposes_null_space():
+    dense = laplacian(12, ends=1)
+    a = matrix(dense)
+    a.setNullSpace(PETSc.NullSpace().create(constant=True))
+    b = B - B.mean() + 1e-3
+    ksp = solver(a)
+    solve(ksp, b)
+    assert ksp.reason < 0
+    assert_shows(ksp, "singular", "MatSetTransposeNullSpace")
+    a.setOption(PETSc.Mat.Option.SYMMETRIC, True)
+    assert_allclose(solve(ksp, b), np.linalg.pinv(dense, 1e-10) @ b, atol=1e-8)
+    assert ksp.reason > 0
+
+
+def check_more_near_null_vectors_than_multigrid_takes():
+    a = matrix(SYMMETRIC)
+    basis = np.linalg.qr(np.c_[np.ones(ROWS), random(ROWS, 40).real])[0].T
+    vectors = [vector(a, column.copy()) for column in basis[1:]]
+    for has_constant, preconditioner in (False, "auto"), (True, "amg"):
+        a.setNearNullSpace(PETSc.NullSpace().create(has_constant, vectors))
+        assert_solves(solver(a, ksp_warpla_preconditioner=preconditioner), SYMMETRIC)
+
+
 def check_near_null_spaces():
     # In these units the matrix nearly annihilates `units`, which multigrid cannot guess.
     dense = laplacian(32)
@@ -432,9 +514,111 @@ def check_petscs_preconditioner_is_not_built():
             raise AssertionError("it was set up")
 
     ksp = solver(matrix(GENERAL))
-    ksp.getPC().setType("python")
-    ksp.getPC().setPythonContext(Refuses())
+    own = ksp.getPC()
+    own.setType("python")
+    own.setPythonContext(Refuses())
+    for dense in GENERAL, SYMMETRIC:
+        ksp.setOperators(matrix(dense))
+        assert_solves(ksp, dense)
+    assert isinstance(own.getPythonContext(), Refuses)
+
+
+#: A PC of the type `jacobi` solves with this exactly, on any number of ranks.
+DIAGONAL = np.diag(np.arange(1.0, ROWS + 1))
+
+
+def assert_applies_jacobi(ksp, scale=1):
+    for how in "solve", "solveTranspose":
+        assert_allclose(solve(ksp, how=how), B / np.diag(scale * DIAGONAL))
+
+
+def check_a_shared_preconditioner_still_works():
+    other = PETSc.KSP().create()
+    other.setOperators(matrix(DIAGONAL))
+    other.setType("preonly")
+    other.getPC().setType("jacobi")
+    ksp = PETSc.KSP().create()
+    ksp.setPC(other.getPC())
+    with options(ksp_rtol=1e-11):
+        ksp.setFromOptions()
+    # The operators belong to the PC, so both solvers get those that either is given.
+    for scale, setter in enumerate([other, other, ksp, other], 1):
+        setter.setOperators(matrix(scale * DIAGONAL))
+        solve(ksp)
+        assert_allclose(solve(ksp), B / np.diag(scale * DIAGONAL))
+        assert_applies_jacobi(other, scale)
+    ksp.destroy()
+    assert_applies_jacobi(other, scale)
+
+
+def check_another_method_gets_the_programs_preconditioner():
+    for when in "before", "by an old handle", "by a new handle", "between solves":
+        ksp = solver(matrix(DIAGONAL))
+        old = ksp.getPC()
+        old.setType("jacobi" if when == "before" else "none")
+        solve(ksp)
+        if when == "between solves":
+            for kind in "sor", "none", "jacobi":
+                ksp.getPC().setType(kind)
+                ksp.setOperators(matrix(DIAGONAL))
+                solve(ksp)
+        new = ksp.getPC()
+        ksp.setType("preonly")
+        if when.endswith("handle"):
+            (old if "old" in when else new).setType("jacobi")
+        assert_applies_jacobi(ksp)
+        ksp.setOperators(matrix(2 * DIAGONAL))
+        assert_applies_jacobi(ksp, 2)
+
+
+def check_reuse_is_taken_from_the_programs_preconditioner():
+    a = matrix(GENERAL)
+    ksp = solver(a, **EXACT)
+    own = ksp.getPC()
+    own.setReusePreconditioner(True)
     assert_solves(ksp, GENERAL)
+    a.shift(1)
+    for reuse in True, False:
+        own.setReusePreconditioner(reuse)
+        assert_solves(ksp, GENERAL + np.eye(ROWS))
+        assert (ksp.its > 1) == reuse
+
+
+def check_a_program_can_ask_for_the_solvers_of_blocks():
+    ksp = solver(matrix(GENERAL))
+    own = ksp.getPC()
+    own.setType("asm")
+    ksp.setUp()
+    (block,) = own.getASMSubKSP()
+    block.getPC().setType("lu")
+    assert_solves(ksp, GENERAL)
+    assert block.its == 0
+
+
+def check_replaced_matrices_are_freed():
+    class Tag:
+        pass
+
+    tags = weakref.WeakSet()
+
+    def tagged(petsc_object):
+        tags.add(tag := Tag())
+        petsc_object.setAttr("tag", tag)
+        return petsc_object
+
+    ksp = PETSc.KSP().create()
+    ksp.setFromOptions()
+    for _ in range(3):
+        a = tagged(matrix(GENERAL))
+        space = tagged(PETSc.NullSpace().create(constant=True))
+        a.setNearNullSpace(space)
+        ksp.setOperators(a)
+        solve(ksp)
+        a.destroy()
+        space.destroy()
+        assert len(tags) == 2
+    ksp.destroy()
+    assert not tags
 
 
 def check_refusals():
@@ -450,7 +634,6 @@ def check_refusals():
         ("unknown option 'metod'", {"ksp_warpla_config": '{"metod": "cg"}'}),
         ("cannot read the configuration", {"ksp_warpla_config": "missing.json"}),
         ("within it", {"ksp_warpla_config": "{}", "ksp_warpla_method": "cg"}),
-        ("does not support", {"ksp_norm_type": "none"}),
     ]:
         with refusal(message):
             solve(solver(a, **given))
@@ -526,6 +709,29 @@ def check_as_an_inner_solver():
         ksp.setFromOptions()
         assert_solves(ksp, GENERAL)
     assert_shows(ksp, "warpla 0.")
+
+
+def check_within_multigrid():
+    for level in "coarse", "levels":
+        inner = {f"mg_{level}_{name}": value for name, value in ADAPTER.items()}
+        ksp = PETSc.KSP().create()
+        ksp.setOptionsPrefix("outer_")
+        ksp.setOperators(matrix(SYMMETRIC))
+        given = inner | {"ksp_type": "fgmres", "ksp_rtol": 1e-11, "pc_type": "gamg"}
+        with options(**{f"outer_{name}": value for name, value in given.items()}):
+            ksp.setFromOptions()
+            assert_solves(ksp, SYMMETRIC)
+            ksp.setOperators(matrix(2 * SYMMETRIC))
+            assert_solves(ksp, 2 * SYMMETRIC)
+        assert_shows(ksp, "warpla 0.")
+
+
+def check_the_norm_type_none():
+    ksp = solver(matrix(GENERAL), ksp_norm_type="none", ksp_warpla_preconditioner="jacobi")
+    assert_solves(ksp, GENERAL)
+    ksp.setTolerances(max_it=2)
+    solve(ksp)
+    assert (ksp.its, ksp.reason) == (2, Reason.CONVERGED_ITS)
 
 
 if __name__ == "__main__":

@@ -98,7 +98,9 @@ def test_an_unchanged_program_gets_the_answer_of_petscs_factors(program, ranks, 
     report = report_in(output)
     assert report["residual"] <= 1e-8
     assert f"converged due to CONVERGED_RTOL iterations {report['iterations']}\n" in output
-    assert re.search(rf"type: warpla\n.*ranks: {ranks}\n.*PC Object.*type: none\n", output, re.S)
+    assert re.search(
+        rf"type: warpla\n.*ranks: {ranks}\n.*PC Object.*type: stand-in\n", output, re.S
+    )
     norms = np.array(re.findall(r"resid norm (\S+) true resid norm (\S+)", output), float)
     assert len(norms) == report["iterations"] + 1
     np.testing.assert_allclose(*norms.T, rtol=1e-5)

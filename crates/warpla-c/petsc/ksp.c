@@ -103,16 +103,15 @@ static PetscErrorCode KSPSetFromOptions_Warpla(KSP ksp, OptionItems PetscOptions
 }
 
 static PetscErrorCode KSPSetUp_Warpla(KSP ksp) {
-  PC pc;
   Mat A;
   PetscBool is_assembled;
 
   PetscFunctionBegin;
-  // PETSc sets up the PC next, and by default that is a factorisation which nothing would use.
-  PetscCall(KSPGetPC(ksp, &pc));
-  PetscCall(PCSetType(pc, PCNONE));
-  PetscCall(KSPSetNormType(ksp, KSP_NORM_UNPRECONDITIONED));
-  // The identity has no side, but only with it on the left does PETSc hand out the iterate.
+  // PETSc sets up the KSP's PC next.
+  PetscCall(StandInInstall(ksp));
+  PetscCall(StandInFollow(ksp));
+  if (ksp->normtype != KSP_NORM_NONE) PetscCall(KSPSetNormType(ksp, KSP_NORM_UNPRECONDITIONED));
+  // The PC is not applied, but only with it on the left does PETSc hand out the iterate.
   PetscCall(KSPSetPCSide(ksp, PC_LEFT));
   PetscCall(KSPSetWorkVecs(ksp, 1));
   PetscCall(KSPGetOperators(ksp, &A, NULL));
@@ -178,11 +177,13 @@ static PetscErrorCode KSPCreate_Warpla(KSP ksp) {
   ksp->ops->reset = KSPReset_Warpla;
   ksp->ops->destroy = KSPDestroy_Warpla;
   ksp->setupnewmatrix = PETSC_TRUE;
-  // PETSc's own PC is the identity, so each of these norms is that of the true residual.
+  // PETSc's own PC is not applied, so each of these norms is that of the true residual.
   PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_LEFT, 3));
   PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_RIGHT, 2));
   PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_PRECONDITIONED, PC_LEFT, 1));
   PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NATURAL, PC_LEFT, 1));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_LEFT, 1));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_RIGHT, 1));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -3,6 +3,9 @@
 
 #include "plugin.h"
 
+// What warpla's multigrid can take. The vectors only speed it up, so any others are left out.
+enum { MOST_NEAR_NULL_VECTORS = 32 };
+
 // Column `column` of a column-major table becomes this rank's part of a real vector.
 static PetscErrorCode CopyColumn(Vec vector, PetscInt column, double* table) {
   PetscInt rows;
@@ -30,6 +33,7 @@ static PetscErrorCode GiveNearNullSpace(Mirror* mirror, MPI_Comm comm, MatNullSp
 
   PetscFunctionBegin;
   PetscCall(MatNullSpaceGetVecs(space, &has_constant, &count, &vectors));
+  count = PetscMin(count, MOST_NEAR_NULL_VECTORS - (has_constant ? 1 : 0));
   const warpla_layout layout = {.count = (int32_t)count + (has_constant ? 1 : 0),
                                 .order = WARPLA_ORDER_COLUMN_MAJOR};
   if (layout.count == 0) PetscFunctionReturn(PETSC_SUCCESS);
@@ -165,8 +169,14 @@ PetscErrorCode MirrorExplainFailure(Mirror* mirror, KSP ksp, warpla_status statu
       status != WARPLA_STATUS_NOT_FINITE) {
     WarplaCall(PetscObjectComm((PetscObject)ksp), status);
   }
+  PetscCall(MirrorKeepMessage(mirror, ksp, warpla_last_error()));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MirrorKeepMessage(Mirror* mirror, KSP ksp, const char* message) {
+  PetscFunctionBegin;
   PetscCall(PetscFree(mirror->message));
-  PetscCall(PetscStrallocpy(warpla_last_error(), &mirror->message));
+  PetscCall(PetscStrallocpy(message, &mirror->message));
   PetscCall(PetscInfo(ksp, "warpla: %s\n", mirror->message));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

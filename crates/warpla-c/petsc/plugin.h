@@ -80,7 +80,11 @@ typedef struct {
 
 PETSC_INTERN PetscErrorCode MirrorFollow(Mirror* mirror, KSP ksp);
 PETSC_INTERN PetscErrorCode MirrorExplainFailure(Mirror* mirror, KSP ksp, warpla_status status);
+PETSC_INTERN PetscErrorCode MirrorKeepMessage(Mirror* mirror, KSP ksp, const char* message);
 PETSC_INTERN PetscErrorCode MirrorReset(Mirror* mirror);
+
+PETSC_INTERN PetscErrorCode StandInInstall(KSP ksp);
+PETSC_INTERN PetscErrorCode StandInFollow(KSP ksp);
 
 PETSC_INTERN PetscErrorCode KSPSolve_Warpla(KSP ksp);
 

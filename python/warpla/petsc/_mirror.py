@@ -1,4 +1,8 @@
-"""Keeping warpla's matrix and solver in step with a KSP's operator."""
+"""Keeping warpla's matrix and solver in step with a KSP's operator.
+
+PETSc's objects that are kept here must be destroyed by name. On several ranks, petsc4py frees what
+Python merely drops only when the program calls `garbage_cleanup`.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +23,8 @@ NDArray = np.ndarray[Any, Any]
 _TO_CONVERT = {"seqsbaij", "mpisbaij", "nest", "is"}
 #: Parts of the names of the types that give their rows, with their variants for GPUs.
 _WITH_ROWS = "aij", "dense", "sell"
+#: What warpla's multigrid can take. The vectors only speed it up, so any others are left out.
+_MOST_NEAR_NULL_VECTORS = 32
 
 
 class NotFiniteError(InputError):
@@ -48,7 +54,8 @@ def _table_of(space: Any, rows: int) -> NDArray | None:
     """This rank's rows of the vectors that span a near-null space."""
     if not space:
         return None
-    columns = [vector.array_r for vector in space.getVecs()]
+    vectors = space.getVecs()[: _MOST_NEAR_NULL_VECTORS - space.hasConstant()]
+    columns = [vector.array_r for vector in vectors]
     if space.hasConstant():
         columns.append(np.ones(rows))
     if any(np.any(np.imag(column)) for column in columns):
@@ -79,6 +86,10 @@ class _Watch:
         old_state = self._state
         self._state = self.matrix.stateGet()
         return on_any_rank(self.matrix, not is_same_image or self._state != old_state)
+
+    def release(self) -> None:
+        for kept in self.matrix, self._probe, self._image, self._new_image:
+            kept.destroy()
 
 
 class Mirror:
@@ -111,6 +122,7 @@ class Mirror:
         # PETSc's multigrid takes the near-null space from P, so it may have been given only there.
         nodes = a.getBlockSize(), p.getNearNullSpace() or a.getNearNullSpace()
         if self._watch is None or self._watch.matrix != a:
+            self._release_watch()
             self._watch = _Watch(a)
         has_changed = self._watch.look()
         # After an error, there must be no solver for earlier values.
@@ -123,6 +135,20 @@ class Mirror:
         self.solver = solver
         return solver
 
+    def release(self) -> None:
+        self._release_watch()
+        self._release_nodes()
+
+    def _release_watch(self) -> None:
+        if self._watch:
+            self._watch.release()
+        self._watch = None
+
+    def _release_nodes(self) -> None:
+        if self._nodes:
+            self._nodes[1].destroy()
+        self._nodes = None
+
     def _read(self, a: Any, nodes: tuple[int, Any], old: Setups | None, refactor: bool) -> Setups:
         *pattern, values = _rows_of(a)
         if on_any_rank(a, not np.isfinite(values).all()):
@@ -133,6 +159,7 @@ class Mirror:
             self._update(old, refactor)
             return old
         self._pattern = pattern
+        self._release_nodes()
         self._nodes = nodes
         self._is_stale = False
         return together(ranks_of(mpi_communicator(a)), lambda: self._build(a, values, *nodes))

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from warpla._errors import InputError
+from warpla.petsc._comm import on_any_rank
 
 #: The keys of a configuration. PETSc decides the last four, so those are read and then left out.
 _OF_SET_UP = "method", "preconditioner", "restart", "memory_budget"
 _OF_SOLVE = "rtol", "atol", "maxiter", "trans"
+_HAS_NO_NORM = "warpla_has_no_norm"
 
 
 def _database(ksp: Any) -> Any:
@@ -23,6 +25,30 @@ def _database(ksp: Any) -> Any:
 def asks_for_monitor(ksp: Any) -> bool:
     """petsc4py tells only of the monitors in Python, so PETSc's own are found by their options."""
     return any(name.startswith("ksp_monitor") for name in _database(ksp).getAll())
+
+
+def take_norm_type(ksp: Any) -> None:
+    """Notes the norm type NONE, which multigrid gives its inner solvers, and replaces it.
+
+    PETSc refuses that type for a KSP in Python, even when it is only asked for the type.
+    """
+    from petsc4py import PETSc
+
+    try:
+        is_none = ksp.getNormType() == ksp.NormType.NONE
+    except PETSc.Error as error:
+        # Only rank 0 has the message.
+        if not (is_none := on_any_rank(ksp, "NONE" in str(error))):
+            raise
+    if is_none or _database(ksp).hasName("ksp_norm_type"):
+        # The KSP keeps the note, because each `setFromOptions` may make a new solver for it.
+        ksp.setAttr(_HAS_NO_NORM, is_none)
+    if is_none:
+        ksp.setNormType(ksp.NormType.UNPRECONDITIONED)
+
+
+def has_no_norm(ksp: Any) -> bool:
+    return bool(ksp.getAttr(_HAS_NO_NORM))
 
 
 def read_options(ksp: Any) -> dict[str, Any]:

@@ -6,29 +6,11 @@ import math
 from typing import Any
 
 from warpla._core import VERSION
-from warpla._errors import InputError, SingularMatrixError, ZeroPivotError
+from warpla._errors import SingularMatrixError, ZeroPivotError
 from warpla.petsc._iteration import Iteration
 from warpla.petsc._mirror import Mirror, NotFiniteError
-from warpla.petsc._options import read_options
-
-
-class _Identity:
-    """Takes the place of PETSc's preconditioner, which by default is a costly factorisation.
-
-    petsc4py does not tell whether a preconditioner is to be reused. But PETSc sets this one up just
-    when it would build its own anew.
-    """
-
-    def __init__(self) -> None:
-        self.is_due = True
-
-    def setUp(self, pc: Any) -> None:
-        self.is_due = True
-
-    def apply(self, pc: Any, x: Any, y: Any) -> None:
-        x.copy(y)
-
-    applyTranspose = apply
+from warpla.petsc._options import read_options, take_norm_type
+from warpla.petsc._stand_in import install_stand_in, is_reused
 
 
 class Solver:
@@ -46,27 +28,21 @@ class Solver:
         self._defaults = options
         self._options = options
         self._mirror = Mirror(**options)
-        self._identity = _Identity()
         #: Why the latest solve has failed.
         self._message: str | None = None
 
     def setFromOptions(self, ksp: Any) -> None:
+        take_norm_type(ksp)
         options = self._defaults | read_options(ksp)
         if options != self._options:
             self._options = options
             self.reset(ksp)
 
     def setUp(self, ksp: Any) -> None:
-        if ksp.getNormType() == ksp.NormType.NONE:
-            raise InputError("warpla does not support the norm type NONE")
+        install_stand_in(ksp)
         ksp.setNormType(ksp.NormType.UNPRECONDITIONED)
-        # The identity has no side, but only with it on the left does PETSc hand out the iterate.
-        pc = ksp.getPC()
-        ksp.setPCSide(pc.Side.LEFT)
-        if pc.getType() != "python" or pc.getPythonContext() is not self._identity:
-            pc.setType("python")
-            pc.setPythonContext(self._identity)
-            self._identity.is_due = True
+        # The PC is not applied, but only with it on the left does PETSc hand out the iterate.
+        ksp.setPCSide(ksp.getPC().Side.LEFT)
 
     def solve(self, ksp: Any, b: Any, x: Any) -> None:
         self._solve(ksp, b, x, is_transposed=False)
@@ -83,16 +59,18 @@ class Solver:
             viewer.printfASCII(f"  {line}\n")
 
     def reset(self, ksp: Any) -> None:
+        self._mirror.release()
         self._mirror = Mirror(**self._options)
         self._message = None
+
+    def destroy(self, ksp: Any) -> None:
+        self.reset(ksp)
 
     def _solve(self, ksp: Any, b: Any, x: Any, is_transposed: bool) -> None:
         # The program may have changed the PC, or the matrix, since PETSc has set the KSP up.
         self.setUp(ksp)
-        ksp.getPC().setUp()
         try:
-            solver = self._mirror.follow(ksp, refactor=self._identity.is_due)
-            self._identity.is_due = False
+            solver = self._mirror.follow(ksp, refactor=not is_reused(ksp.getPC()))
             self._message = Iteration(ksp, solver, b, x, is_transposed).run()
         except NotFiniteError as error:
             self._give_up(ksp, x, ksp.ConvergedReason.DIVERGED_NANORINF, error)
