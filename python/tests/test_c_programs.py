@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -114,6 +115,25 @@ def test_the_manuals_program(compiler, tmp_path):
     (source := tmp_path / "manual.c").write_text(blocks(ROOT / "docs/c.md", "c")[0])
     flags = *compiler.split(), "-Wno-missing-field-initializers"
     assert output_of(compile_with(*flags, source, to=tmp_path / "manual")) == "1 2 3\n"
+
+
+TRAPS = """
+#define _GNU_SOURCE
+#include <fenv.h>
+#include <stdio.h>
+enum { TRAPS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW };
+__attribute__((constructor)) static void before(void) { feenableexcept(TRAPS); }
+__attribute__((destructor)) static void after(void) { puts(fegetexcept() == TRAPS ? "on" : "off"); }
+"""
+
+
+@needs("cc", "pkg-config")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="few other processors have traps")
+def test_a_program_keeps_its_floating_point_traps(tmp_path):
+    (source := tmp_path / "manual.c").write_text(blocks(ROOT / "docs/c.md", "c")[0])
+    (traps := tmp_path / "traps.c").write_text(TRAPS)
+    program = compile_with("cc", source, traps, "-lm", to=tmp_path / "manual")
+    assert output_of(program) == "1 2 3\non\n"
 
 
 @needs_mpi

@@ -9,6 +9,8 @@ use warpla::distributed::Ranks;
 use warpla::internal::Allocator;
 use warpla::{Error, Result};
 
+use crate::traps::without_traps;
+
 /// How a call has ended. `warpla_last_error` explains any status but the first.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +68,7 @@ pub(crate) fn c_string(text: impl ToString) -> CString {
 pub(crate) fn guarded(work: impl FnOnce() -> Result<()>) -> Status {
     static HEADROOM: Once = Once::new();
     HEADROOM.call_once(Allocator::keep_headroom);
-    let Err(error) = without_panic(work) else { return Status::Ok };
+    let Err(error) = without_traps(|| without_panic(work)) else { return Status::Ok };
     let _ = LAST_ERROR.try_with(|message| message.replace(c_string(&error)));
     Status::from(&error)
 }
