@@ -230,7 +230,7 @@ pub struct Solve {
     pub memory_budget: Option<usize>,
 
     /// The size of the dense blocks of block Jacobi or block ILU(k), or the unknowns of a node in
-    /// multigrid [default: 1, or for multigrid what the pattern shows]
+    /// multigrid or CPR [default: 1, or for multigrid what the pattern shows]
     #[arg(long, value_name = "SIZE")]
     pub block_size: Option<usize>,
 

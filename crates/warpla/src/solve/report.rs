@@ -25,13 +25,15 @@ impl<T> Solution<T> {
     }
 }
 
+fn counted(iterations: usize) -> String {
+    format!("{iterations} iteration{}", if iterations == 1 { "" } else { "s" })
+}
+
 impl<T: Element> std::fmt::Debug for Solution<T> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Report { reason, iterations, residual, .. } = self.report;
-        write!(
-            formatter,
-            "Solution({reason} after {iterations} iterations, residual {residual:.2e})"
-        )
+        let steps = counted(iterations);
+        write!(formatter, "Solution({reason} after {steps}, residual {residual:.2e})")
     }
 }
 
@@ -113,12 +115,13 @@ pub struct Attempt {
 impl std::fmt::Display for Attempt {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { method, iterations, residual, reason, .. } = self;
+        let steps = counted(*iterations);
         let preconditioner = self.ilu.map_or(self.preconditioner.into(), |ilu| ilu.to_string());
         let choice = match method {
             Method::Direct => method.to_string(),
             _ => format!("{method} with {preconditioner}"),
         };
-        write!(formatter, "{choice}: {reason} at {residual:.1e} after {iterations} iterations")
+        write!(formatter, "{choice}: {reason} at {residual:.1e} after {steps}")
     }
 }
 
@@ -189,6 +192,7 @@ impl Report {
             ));
         }
         let Self { iterations, residual, tolerance, method, .. } = self;
+        let steps = counted(*iterations);
         let event = match self.reason {
             Reason::Converged => return None,
             Reason::Callback => "was stopped by the callback".into(),
@@ -212,7 +216,7 @@ impl Report {
         let earlier = &self.path[..self.path.len().saturating_sub(1)];
         let earlier: String =
             earlier.iter().map(|attempt| format!("\n  before that, {attempt}")).collect();
-        Some(format!("{method} {event} after {iterations} iterations, {state}{advice}{earlier}"))
+        Some(format!("{method} {event} after {steps}, {state}{advice}{earlier}"))
     }
 
     /// What to try, when the system itself is not known to be at fault.
