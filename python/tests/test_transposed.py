@@ -6,6 +6,7 @@ import scipy.io
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 import warpla
+from conftest import REAL_GPU
 from numpy.testing import assert_allclose
 from test_command import report
 
@@ -97,6 +98,30 @@ def test_multigrid_keeps_its_coarsening_for_the_transpose(name):
     forward, adjoint = solver.solve(b), solver.solve(b, trans="T")
     assert_allclose(adjoint.x, sla.spsolve(transposed(a, "T"), b), rtol=1e-5)
     assert adjoint.summary["preconditioner"]["level_nnz"] == built.summary["level_nnz"]
+    assert adjoint.iterations <= 1.5 * forward.iterations
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("is_one_sided", [False, True])
+def test_multigrid_for_rows_in_their_own_units_serves_the_transpose(
+    device, is_complex, is_one_sided
+):
+    side = 40 if device == "cpu" or REAL_GPU else 12
+    random = np.random.default_rng(0)
+    units = 10 ** random.uniform(-4, 4, side**2)
+    units = units * np.exp(2j * random.random(side**2)) if is_complex else units
+    plate = warpla.gallery(f"poisson2d:{side}").to_scipy()
+    if is_one_sided:
+        plate = plate + 0.05 * (sp.eye_array(side**2) - sp.eye_array(side**2, k=2))
+    a = sp.csr_array(sp.diags_array(units) @ plate)
+    x = random.random((side**2, 2))
+    multigrid = {"type": "amg", "coarse_size": 20}
+    solver = warpla.Solver(a, method="gmres", preconditioner=multigrid, device=device, rtol=1e-11)
+    forward = solver.solve(a @ x)
+    # The adjoint's unknowns have the inverse units.
+    adjoint = solver.solve((plate.T @ x).astype(a.dtype), trans="H")
+    assert forward.summary["preconditioner"]["scaled_rows"]
+    assert_allclose(units.conj()[:, None] * adjoint.x, x, atol=1e-7)
     assert adjoint.iterations <= 1.5 * forward.iterations
 
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use warpla::{
     Amg, AmgOptions, Coarsening, Complex64, Controls, Device, Precision, Scalar, SolveOptions,
-    Solver, SparseMatrix,
+    Solver, SparseMatrix, Transpose,
 };
 
 use crate::ilu::apply;
@@ -52,13 +52,30 @@ fn check_solution<T: Scalar>(a: &SparseMatrix<T>, options: AmgOptions, count: us
     }
 }
 
+/// The transpose's unknowns have the inverses of the rows' units.
+fn check_transpose<T: Scalar>(a: &SparseMatrix<T>, unit: fn(usize) -> f64) {
+    let x = Random(1).vector::<T>(a.size());
+    let unknowns: Vec<T> = (0..x.len()).map(|row| x[row] * real::<T>(1.0 / unit(row))).collect();
+    let b = a.transpose().unwrap().multiply(&unknowns).unwrap();
+    let amg = Amg::new(a, &AmgOptions::new().coarse_size(12)).unwrap();
+    let mut solver = Solver::new(a, &SolveOptions::new().preconditioner(amg)).unwrap();
+    let solution = solver.attempt(&b, Controls::new().trans(Transpose::Plain)).unwrap();
+    assert!(solution.report.converged() && solution.report.iterations < 30);
+    for (row, found) in solution.x.to_vec().unwrap().into_iter().enumerate() {
+        let error = wide(found * real::<T>(unit(row)) - x[row]).norm();
+        assert!(error <= 500.0 * solution.report.tolerance, "{error}");
+    }
+}
+
 pub fn check_solutions<T: Scalar>(device: Device) {
     let options = |coarsening| AmgOptions::new().coarsening(coarsening);
     let even = chain::<T>(40, [1, 2], |_| 1.0).on(device);
     check_solution(&even, options(Coarsening::Classical), 1);
     check_solution(&even, options(Coarsening::Aggregation).precision(Precision::Full), 1);
-    let in_units = chain::<T>(40, [1, 1], |row| [1.0, -30.0, 0.1][row % 3]).on(device);
+    let unit = |row| [1.0, -30.0, 0.1][row % 3];
+    let in_units = chain::<T>(40, [1, 1], unit).on(device);
     check_solution(&in_units, options(Coarsening::Classical), 1);
+    check_transpose(&in_units, unit);
 
     let points: Vec<f64> =
         (0..32).flat_map(|node| [f64::from(node), f64::from(node % 2)]).collect();

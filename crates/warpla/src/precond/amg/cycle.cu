@@ -16,15 +16,17 @@ __global__ void enter_cycle(u64 n, u32 count, double scale, const Wide<T>* __res
   }
 }
 
-// z = factor x, and sum += weightᴴ z if it is wanted.
+// z = factor unitsᴴ x, and sum += weightᴴ z if it is wanted. `units` may be null.
 template <typename T, typename S>
-__global__ void leave_cycle(u64 n, double factor, const S* __restrict__ x, T* __restrict__ z,
+__global__ void leave_cycle(u64 n, u32 count, double factor, const Wide<T>* __restrict__ units,
+                            const S* __restrict__ x, T* __restrict__ z,
                             const T* __restrict__ weight, Sum<Wide<T>> sum) {
   follow_previous_kernel();
   Wide<T> mine{};
 #pragma unroll 4
   for (u64 i = global_thread(); i < n; i += grid_threads()) {
-    const T result = z[i] = T(scaled(widen(x[i]), factor));
+    const Wide<T> own = scaled(widen(x[i]), factor);
+    const T result = z[i] = T(units ? conj(units[i / count]) * own : own);
     mine += conj(widen(weight[i])) * widen(result);
   }
   if (sum.wanted()) sum.add(mine);

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
 use super::hierarchy::Hierarchy;
+use super::row_units::Units;
 use super::smoother::Vectors;
 use crate::cpu::{self, TASK};
 use crate::cuda::{Grid, Source, source};
@@ -35,8 +36,7 @@ pub(super) fn suit_single_as_units(exponents: &RangeInclusive<i32>) -> bool {
 
 pub(super) struct Cycle<T: Scalar, S> {
     pub hierarchy: Hierarchy<T::Wide, S>,
-    /// What the matrix's rows were multiplied by, if anything.
-    pub units: Option<Array<T::Wide>>,
+    pub units: Option<Units<T::Wide>>,
     /// The root of a typical row's norm. With b = scale × r, b and x are equally far from 1.
     scale: f64,
     /// On the CPU, fresh vectors would cost a cycle as much again in page faults.
@@ -46,7 +46,7 @@ pub(super) struct Cycle<T: Scalar, S> {
 impl<T: Scalar, S: Scalar> Cycle<T, S> {
     pub fn new(
         hierarchy: Hierarchy<T::Wide, S>,
-        units: Option<Array<T::Wide>>,
+        units: Option<Units<T::Wide>>,
         exponents: RangeInclusive<i32>,
     ) -> Self {
         let scale = 2f64.powi((exponents.start() + exponents.end()) / 4);
@@ -66,7 +66,7 @@ impl<T: Scalar, S: Scalar> Cycle<T, S> {
         let mut work = kept.map_or_else(|| self.hierarchy.workspace(r.device(), count), Ok)?;
         self.enter(r, &mut work[0])?;
         self.hierarchy.cycle(0, &mut work)?;
-        self.leave(work[0].x.view(), z, weight, sum)?;
+        self.leave((count, work[0].x.view()), z, weight, sum)?;
         if r.device() == Device::CPU {
             idle().push(work);
         }
@@ -76,7 +76,7 @@ impl<T: Scalar, S: Scalar> Cycle<T, S> {
     fn enter(&self, r: View<T>, Vectors { count, b, x, .. }: &mut Vectors<S>) -> Result<()> {
         let count = *count;
         let first = self.hierarchy.first_step(0);
-        let units = self.units.as_ref().map(Array::view);
+        let units = self.units.as_ref().and_then(Units::of_rows).map(Array::view);
         if let Some(gpu) = r.device().gpu() {
             let weight = first.map_or(0.0, |first| first.weight);
             let scales = first.map(|first| first.scales);
@@ -108,22 +108,26 @@ impl<T: Scalar, S: Scalar> Cycle<T, S> {
 
     fn leave(
         &self,
-        x: View<S>,
+        (count, x): (usize, View<S>),
         z: ViewMut<T>,
         weight: View<T>,
         sum: Option<&mut Sum<T::Wide>>,
     ) -> Result<()> {
         let factor = 1.0 / self.scale;
+        let units = self.units.as_ref().and_then(Units::of_columns).map(Array::view);
         if let Some(gpu) = x.device().gpu() {
-            let arguments = (x.len() as u64, factor, x, z, weight, sum);
+            let arguments = (x.len() as u64, count as u32, factor, units, x, z, weight, sum);
             return gpu.launch_early(&KERNELS, "leave_cycle", Grid::Resident(x.len()), arguments);
         }
         let dots = cpu::map(
-            z.host().chunks_mut(TASK).zip(x.host().chunks(TASK)).zip(weight.host().chunks(TASK)),
+            z.host().chunks_mut(TASK).zip(cpu::ranges(0..x.len(), TASK)),
             #[inline(always)]
-            |((z, x), weight)| {
-                z.iter_mut().zip(x).for_each(|(z, x)| *z = x.widen().scaled(factor).cast());
-                dot_of_slices(weight, z)
+            |(z, own)| {
+                for ((z, x), place) in z.iter_mut().zip(&x.host()[own.clone()]).zip(own.clone()) {
+                    let x = x.widen().scaled(factor).cast::<T::Wide>();
+                    *z = units.map_or(x, |units| units.host()[place / count].conj() * x).cast();
+                }
+                dot_of_slices(&weight.host()[own], z)
             },
         );
         sum.into_iter().for_each(|sum| sum.add(&dots));

@@ -7,6 +7,7 @@ use super::coarsener::{Coarsener, gathered};
 use super::cycle::{self, Cycle};
 use super::diagonal::{Diagonal, Nature};
 use super::hierarchy::{Hierarchy, Origin, Settings};
+use super::row_units::Units;
 use super::tentative::NearNullspace;
 use super::{AmgOptions, Coarsening, Sample, moved, row_units};
 use crate::group::Ranks;
@@ -33,17 +34,24 @@ const ADVICE: &str = "try coarsening=\"aggregation\", whose levels are smaller, 
 struct Finest<W> {
     matrix: Ghosted<W>,
     diagonal: Diagonal<W>,
-    /// What the given rows were multiplied by, if anything.
-    units: Option<Array<W>>,
+    units: Option<Units<W>>,
     /// The binary exponents of the rows' norms.
     exponents: RangeInclusive<i32>,
     suits_single: bool,
     nature: Nature,
 }
 
+/// How the finest level is brought to one unit.
+enum Scaling<'a, W> {
+    RowsIfItGains,
+    None,
+    Rows,
+    /// By the factors of the adjoint's rows.
+    Columns(&'a Array<W>),
+}
+
 impl<W: Scalar> Finest<W> {
-    /// Unless `scales_rows` is given, that is decided from the matrix.
-    fn new<T: Scalar>(a: &CheckedMatrix<T>, scales_rows: Option<bool>) -> Result<Self> {
+    fn new<T: Scalar>(a: &CheckedMatrix<T>, scaling: Scaling<W>) -> Result<Self> {
         let nature = Nature {
             is_hermitian: a.whole.hermitian,
             is_definite: a.whole.suits_cg(),
@@ -51,17 +59,23 @@ impl<W: Scalar> Finest<W> {
         };
         let matrix = a.ghosted()?.cast()?;
         let (diagonal, exponents) = Diagonal::of_finest(&matrix, nature)?;
-        let scales_rows = match scales_rows {
-            Some(decided) => decided,
-            None => !nature.is_hermitian && row_units::gain_symmetry(&matrix, &diagonal.inverses)?,
+        let is_scaled = match scaling {
+            Scaling::RowsIfItGains => {
+                !nature.is_hermitian && row_units::gain_symmetry(&matrix, &diagonal.inverses)?
+            }
+            Scaling::None => false,
+            Scaling::Rows | Scaling::Columns(_) => true,
         };
-        if !scales_rows {
+        if !is_scaled {
             let suits_single = cycle::suit_single(&exponents);
             return Ok(Self { matrix, diagonal, units: None, exponents, suits_single, nature });
         }
         let suits_single = cycle::suit_single_as_units(&exponents);
-        let units = diagonal.inverses;
-        let matrix = matrix.with_local(row_units::scaled(&matrix.local, &units)?);
+        let units = match scaling {
+            Scaling::Columns(factors) => Units::OfColumns(factors.share()),
+            _ => Units::OfRows(diagonal.inverses),
+        };
+        let matrix = units.applied_to(&matrix)?;
         let nature = Nature { is_hermitian: false, is_definite: false, ..nature };
         let (diagonal, exponents) = Diagonal::of_finest(&matrix, nature)?;
         Ok(Self { matrix, diagonal, units: Some(units), exponents, suits_single, nature })
@@ -80,15 +94,18 @@ pub(super) fn build<T: Scalar>(
     let layout = a.group.in_whole_blocks(options.node_size());
     let is_small = gathered(&layout, Device::CPU).has_same_rows(&layout.on_fewer(1));
     let layout = if is_small { layout.on_fewer(1) } else { layout };
-    moved::build_in(&layout, a, |a| build_decided(options, a, context))
+    moved::build_in(&layout, a, |a| {
+        build_on(Finest::new(a, Scaling::RowsIfItGains)?, options, a, context)
+    })
 }
 
-fn build_decided<T: Scalar>(
+/// New levels, with every option decided.
+fn build_on<T: Scalar>(
+    finest: Finest<T::Wide>,
     options: AmgOptions,
     a: &CheckedMatrix<T>,
     context: Context,
 ) -> Result<Built<T>> {
-    let finest = Finest::<T::Wide>::new(a, None)?;
     let modes = (options.coarsening == Coarsening::Aggregation)
         .then(|| NearNullspace::new(a, options.node_size()))
         .transpose()?;
@@ -151,6 +168,10 @@ impl<T: Scalar, S: Scalar> Multigrid<T, S> {
             nature.is_definite && hierarchy.inner().all(|it| it.is_positive_definite());
         Ok(Arc::new(Self { cycle: Cycle::new(hierarchy, units, exponents), facts, is_definite }))
     }
+
+    fn with_same_coarsening(&self, finest: Finest<T::Wide>, context: Context) -> Result<Built<T>> {
+        Self::set_up(finest, Origin::Kept(&self.cycle.hierarchy), self.facts.clone(), context)
+    }
 }
 
 impl<T: Scalar, S: Scalar> FusedOperator<T> for Multigrid<T, S> {
@@ -207,7 +228,7 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
             .with("degree", options.degree_at(0))
             .with("coarse_degree", options.degree_at(1))
             .with("precision", precision.name())
-            .with("scaled_rows", self.cycle.units.is_some());
+            .with("scaled_rows", matches!(self.cycle.units, Some(Units::OfRows(_))));
         self.cycle.hierarchy.describe(summary)
     }
 
@@ -229,21 +250,34 @@ impl<T: Scalar, S: Scalar> ApproximateInverse<T> for Multigrid<T, S> {
 
     fn refactored(&self, a: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
         a.require_same_pattern(self.facts.placement.shape.0, self.facts.fingerprint)?;
-        let finest = Finest::new(a, Some(self.cycle.units.is_some()))?;
+        let scaling = match &self.cycle.units {
+            None => Scaling::None,
+            Some(Units::OfRows(_)) => Scaling::Rows,
+            Some(Units::OfColumns(factors)) => Scaling::Columns(factors),
+        };
+        let finest = Finest::new(a, scaling)?;
         if Self::IS_SINGLE && !finest.suits_single || self.cycle.hierarchy.is_flat() {
             drop(finest);
             return build(&self.facts.options, a, context);
         }
-        Self::set_up(finest, Origin::Kept(&self.cycle.hierarchy), self.facts.clone(), context)
+        self.with_same_coarsening(finest, context)
     }
 
     /// The restriction is Pᴴ, so the same P gives the levels Pᴴ Aᴴ P, which are the adjoints of A's.
-    /// That does not hold if either matrix needs its rows scaled.
+    /// If the rows of Aᴴ have units of their own, new levels suit it better.
     fn adjoint(&self, adjoint: &CheckedMatrix<T>, context: Context) -> Result<Built<T>> {
-        let has_other_pattern = adjoint.pattern_hash()? != self.facts.fingerprint;
-        let starts_anew = adjoint.group.any(has_other_pattern)?
+        let has_other_pattern =
+            adjoint.group.any(adjoint.pattern_hash()? != self.facts.fingerprint)?;
+        if let Some(Units::OfRows(factors)) = &self.cycle.units {
+            let finest = Finest::new(adjoint, Scaling::Columns(factors))?;
+            return match has_other_pattern {
+                true => build_on(finest, self.facts.options.clone(), adjoint, context),
+                false => self.with_same_coarsening(finest, context),
+            };
+        }
+        let starts_anew = has_other_pattern
             || self.cycle.units.is_some()
-            || Finest::<T::Wide>::new(adjoint, None)?.units.is_some();
+            || Finest::<T::Wide>::new(adjoint, Scaling::RowsIfItGains)?.units.is_some();
         match starts_anew {
             true => build(&self.facts.options, adjoint, context),
             false => self.refactored(adjoint, context),

@@ -28,3 +28,9 @@ template <typename W> __global__ void scale_rows(Rows<W> a, u32 lanes, const W* 
   for (u32 place = own.member(); place < own.length; place += lanes)
     values[own.begin + place] = factors[own.row] * own.values[place];
 }
+
+template <typename W> __global__ void scale_columns(u64 nnz, const u32* columns, const W* old,
+                                                    const W* factors, W* values) {
+  for (u64 entry = global_thread(); entry < nnz; entry += grid_threads())
+    values[entry] = old[entry] * conj(factors[columns[entry]]);
+}

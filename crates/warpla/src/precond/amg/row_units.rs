@@ -3,6 +3,9 @@
 //! Restricting with Pᴴ adds up rows, which is only meaningful if they have one unit. Dividing each by
 //! its norm gives them one, but spoils a symmetry that spans materials of very different stiffness.
 //! So the form that is nearer to being Hermitian is taken.
+//!
+//! The adjoint of such a matrix has its columns in those units, which its own rows cannot show. It
+//! takes the factors U that were found for A, since (U A)ᴴ = Aᴴ Uᴴ.
 
 use crate::cuda::{Grid, Source, source};
 use crate::primitives::Sum;
@@ -16,6 +19,33 @@ static KERNELS: Source = source!("row_units.cu", teams::HEADER);
 
 /// Scaling must leave at most this share of the asymmetry. Convection alone leaves all of it.
 const CLEAR_GAIN: f64 = 0.8;
+
+/// The diagonal U that has been multiplied into a matrix.
+pub(super) enum Units<W> {
+    /// A cycle solves with U A, and gets U r.
+    OfRows(Array<W>),
+    /// A cycle solves with A Uᴴ, and its result is multiplied by Uᴴ.
+    OfColumns(Array<W>),
+}
+
+impl<W: Scalar> Units<W> {
+    pub fn of_rows(&self) -> Option<&Array<W>> {
+        if let Self::OfRows(factors) = self { Some(factors) } else { None }
+    }
+
+    pub fn of_columns(&self) -> Option<&Array<W>> {
+        if let Self::OfColumns(factors) = self { Some(factors) } else { None }
+    }
+
+    pub fn applied_to(&self, a: &Ghosted<W>) -> Result<Ghosted<W>> {
+        Ok(a.with_local(match self {
+            Self::OfRows(factors) => scaled(&a.local, factors)?,
+            Self::OfColumns(factors) => {
+                with_scaled_columns(&a.local, &a.columns.widened(factors)?)?
+            }
+        }))
+    }
+}
 
 /// From 0 for a conjugate pair to 1.
 fn asymmetry<W: Scalar>(value: W, mirror: W) -> f64 {
@@ -58,7 +88,7 @@ fn gain<W: Scalar>(a: &Csr<W>, factors: &Array<W>) -> Result<f64> {
 }
 
 /// diag(factors) A
-pub(super) fn scaled<W: Scalar>(a: &Csr<W>, factors: &Array<W>) -> Result<Csr<W>> {
+fn scaled<W: Scalar>(a: &Csr<W>, factors: &Array<W>) -> Result<Csr<W>> {
     let mut values = Array::unfilled(a.device(), a.nnz())?;
     if let Some(gpu) = a.device().gpu() {
         let (lanes, grid) = a.teams();
@@ -69,6 +99,19 @@ pub(super) fn scaled<W: Scalar>(a: &Csr<W>, factors: &Array<W>) -> Result<Csr<W>
             let factor = factors.host()[row];
             values.iter_mut().zip(rows.row(row).1).for_each(|(new, &old)| *new = factor * old);
         })?;
+    }
+    Ok(Csr { values, ..a.share() })
+}
+
+/// A diag(factors)ᴴ
+fn with_scaled_columns<W: Scalar>(a: &Csr<W>, factors: &Array<W>) -> Result<Csr<W>> {
+    let mut values = Array::unfilled(a.device(), a.nnz())?;
+    if let Some(gpu) = a.device().gpu() {
+        let arguments = (a.nnz() as u64, &a.columns, &a.values, factors, &mut values);
+        gpu.launch(&KERNELS, "scale_columns", Grid::Resident(a.nnz()), arguments)?;
+    } else {
+        let (columns, old, factors) = (a.columns.host(), a.values.host(), factors.host());
+        cpu::fill_with(values.host_mut(), |at| old[at] * factors[columns[at] as usize].conj());
     }
     Ok(Csr { values, ..a.share() })
 }
