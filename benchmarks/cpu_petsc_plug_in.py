@@ -20,8 +20,11 @@ from petsc_peer import cores
 SOURCE = Path(__file__).parents[1] / "crates/warpla-c/tests/diffusion.c"
 SIDE = 100
 CONTRASTS = 1, 10_000
-#: Each time is the least of so many runs, which the solvers take in turn.
-TURNS = 5
+#: The solvers take so many turns, and each time is the least of all its runs.
+TURNS = 3
+#: A virtual machine may be slow to hand out more memory than the last process had. So that no solver
+#: pays for the one before it, each turn has so many runs.
+RUNS_IN_A_ROW = 2
 #: The program asks for 1e-8. CG tests its recurrence, whose true residual may be a little larger.
 TOLERANCE = 1.05e-8
 #: The most that a solution may differ from the one that the program knows, in relative norm.
@@ -83,16 +86,21 @@ def _seconds(report: Report) -> float:
 def _quickest(
     program: Program, problem: str, ranks: int, threads: int, variants: dict[str, str]
 ) -> dict[str, Report]:
-    """Each variant's quickest run. A peer that takes twice as long as another gets one turn."""
+    """Each variant's quickest run. A peer that takes half as long again as another gets one turn."""
     best: dict[str, Report] = {}
     for turn in range(TURNS):
         for name, options in variants.items():
-            if turn and name not in OURS and _seconds(best[name]) > 2 * _seconds(_best_peer(best)):
+            if (
+                turn
+                and name not in OURS
+                and _seconds(best[name]) > 1.5 * _seconds(_best_peer(best))
+            ):
                 continue
-            report = program.run(ranks, threads, f"{problem} {options}")
-            require(report["residual"] <= TOLERANCE, f"the residual of {name}")
-            require(report["error"] <= LARGEST_ERROR, f"the solution of {name}")
-            best[name] = min(best.get(name, report), report, key=_seconds)
+            for _ in range(RUNS_IN_A_ROW):
+                report = program.run(ranks, threads, f"{problem} {options}")
+                require(report["residual"] <= TOLERANCE, f"the residual of {name}")
+                require(report["error"] <= LARGEST_ERROR, f"the solution of {name}")
+                best[name] = min(best.get(name, report), report, key=_seconds)
     return best
 
 

@@ -24,6 +24,7 @@ pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     before_allocating::<T>(len)?;
     let mut vector = Vec::new();
     fallibly(|| vector.try_reserve_exact(len)).map_err(|_| Error::no_room_for::<T>(len))?;
+    prefer_huge_pages(vector.spare_capacity_mut());
     Ok(vector)
 }
 

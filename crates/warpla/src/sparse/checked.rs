@@ -94,7 +94,11 @@ impl<T: Scalar> CheckedMatrix<T> {
 
     /// A hash of this rank's pattern, for [`require_same_pattern`](Self::require_same_pattern).
     pub fn pattern_hash(&self) -> Result<u64> {
-        if self.group.is_alone() { self.csr()?.pattern().fingerprint() } else { self.fingerprint() }
+        let csr = self.csr()?;
+        match self.group.is_alone() {
+            true => csr.pattern().fingerprint(),
+            false => self.fingerprint_given(&csr),
+        }
     }
 
     /// Fails unless it stores the same entries as a matrix with so many own rows and this hash.

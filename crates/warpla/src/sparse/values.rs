@@ -144,7 +144,12 @@ impl<T: Scalar> SparseMatrix<T> {
 
     /// A hash of this rank's rows and their pattern, which all but surely differs for any others.
     pub(crate) fn fingerprint(&self) -> Result<u64> {
-        let parts = (self.local_rows(), fingerprint(&self.own_csr()?, &self.outside)?);
+        self.fingerprint_given(&self.own_csr()?)
+    }
+
+    /// The same, for a caller that has decoded [`own_csr`](Self::own_csr) already.
+    pub(in crate::sparse) fn fingerprint_given(&self, inside: &Csr<T>) -> Result<u64> {
+        let parts = (self.local_rows(), fingerprint(inside, &self.outside)?);
         Ok(foldhash::quality::FixedState::default().hash_one(parts))
     }
 

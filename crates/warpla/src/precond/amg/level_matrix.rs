@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::short_rows::row_products;
 use crate::cuda::{Argument, Grid, In, Out, Source, WARP, source};
 use crate::operator::FusedOperator;
 use crate::primitives::vector;
@@ -10,7 +11,7 @@ use crate::scalar::Math;
 use crate::sparse::csr::{self, Csr};
 use crate::sparse::sliced::{self, SLICE, Sliced};
 use crate::sparse::symmetric::{self, Symmetric};
-use crate::sparse::{Storage, interleaved, run_product};
+use crate::sparse::{Storage, interleaved};
 use crate::{Array, Device, Result, Scalar, View, ViewMut, cpu};
 
 static KERNELS: Source = source!("level_matrix.cu", sliced::HEADER, symmetric::HEADER, csr::HEADER);
@@ -336,13 +337,7 @@ impl<S: Scalar> LevelMatrix<S> {
                     rows_per_task,
                     update,
                     #[inline(always)]
-                    |rows| {
-                        let mut products = [S::zero(); SLICE];
-                        for (product, row) in products.iter_mut().zip(rows) {
-                            *product = run_product(a.row(row), x, 0);
-                        }
-                        products
-                    },
+                    |rows| row_products(a, rows, x),
                 );
                 Ok(())
             }

@@ -9,6 +9,7 @@
 
 mod aggregation;
 mod classical;
+mod classical_cpu;
 mod coarsener;
 mod cycle;
 mod dense;
@@ -20,6 +21,7 @@ mod multigrid;
 mod options;
 mod rank_matrix;
 mod row_units;
+mod short_rows;
 mod smoother;
 mod tentative;
 

@@ -3,11 +3,11 @@
 //! Set-ups work on this form. Its products borrow the rows that they need from other ranks, and then
 //! run the same kernels as a whole matrix does. For a process on its own it is that matrix, at no cost.
 
-use std::iter::once;
 use std::sync::Arc;
 
 use super::rows::{Rows, entries};
 use super::split::split;
+use super::sums::own_rows_plus;
 use super::{Border, Product};
 use crate::group::{Group, Numbering, Window};
 use crate::operator::FusedOperator;
@@ -205,9 +205,7 @@ impl<T: Scalar> Ghosted<T> {
         let mut sums = renumbered(&terms, numbering, &wider)?;
         if !ghosts.is_empty() || !numbers.is_empty() {
             let received = received.placed((0..numbers.len()).map(Some), &wider, terms.device())?;
-            let adder = adder(rows, &numbers)?.on(terms.device())?;
-            sums =
-                product((&adder).into(), (&stack(&[&sums, &received])?).into(), Order::Ascending)?;
+            sums = own_rows_plus(&sums, rows, (&numbers, &received))?;
         }
         Self::new(sums, &wider, [layout, columns])
     }
@@ -250,20 +248,4 @@ impl<T: Scalar> Ghosted<T> {
         let square = (inside.rows() > 0).then(|| Storage::prepared(&inside)).transpose()?;
         Ok(Arc::new(Product { square, border }))
     }
-}
-
-/// The matrix that adds up each own row. It multiplies a row for each place of the window, followed by the
-/// rows that have come with these numbers.
-fn adder<T: Scalar>(window: &Window, numbers: &[u64]) -> Result<Csr<T>> {
-    let own = window.own_places();
-    let places = numbers.iter().map(|&number| window.numbering.place(number));
-    let mut received = cpu::listed(places.zip(window.len() as u32..))?;
-    received.sort_unstable();
-    let mut received = received.into_iter().peekable();
-    let mut rows = Rows::with_room(own.len(), own.len() + numbers.len())?;
-    for place in own.start as u32..own.end as u32 {
-        let others = std::iter::from_fn(|| received.next_if(|it| it.0 == place).map(|it| it.1));
-        rows.push(once(place).chain(others).map(|row| (row, T::one())))?;
-    }
-    rows.into_csr(window.len() + numbers.len(), Device::CPU)
 }

@@ -8,6 +8,7 @@ mod product;
 mod repartition;
 mod rows;
 mod split;
+mod sums;
 
 pub(crate) use border::{Border, Dot, Outside};
 pub(crate) use ghosted::Ghosted;

@@ -3,15 +3,16 @@
 use std::sync::OnceLock;
 
 use super::hermitian_halves::{lower_half, plus_adjoint};
-use super::product::{Factor, Order, ProductPlan};
+use super::product::{Factor, Order, ProductPlan, triple_product};
 use crate::sparse::Pattern;
 use crate::sparse::csr::Csr;
-use crate::{Result, Scalar};
+use crate::{Device, Result, Scalar};
 
 /// What serves for any values on the same patterns.
 pub(crate) struct Galerkin {
     /// That of the result.
     pattern: Pattern,
+    /// The CPU needs none, unless the product fills in too much for one pass.
     whole: OnceLock<Plans>,
     /// For the lower half of A, once a Hermitian one has come.
     lower: OnceLock<Plans>,
@@ -64,19 +65,23 @@ impl Plans {
 }
 
 impl Galerkin {
-    /// Plans R A P and takes it. The two tests get the entries of A P and of the result before
-    /// those are stored, and may call the product off.
+    /// Takes R A P. The two tests get the entries of its first half and of the result, and may call it
+    /// off. A product that is much larger than A is tested before it is stored.
     pub fn new<T: Scalar>(
         factors: [&Csr<T>; 3],
-        tests: [Admits; 2],
+        tests @ [admits_half, admits_whole]: [Admits; 2],
     ) -> Result<Option<(Self, Csr<T>)>> {
+        let with_plans = |whole, result: Csr<T>| {
+            (Self { pattern: result.pattern(), whole, lower: OnceLock::new() }, result)
+        };
+        if factors[1].device() == Device::CPU
+            && let Some((result, half_entries)) = triple_product(factors)?
+        {
+            let is_admitted = admits_half(half_entries)? && admits_whole(result.nnz())?;
+            return Ok(is_admitted.then(|| with_plans(OnceLock::new(), result)));
+        }
         let planned = Plans::new(factors.map(Factor::from), tests)?;
-        Ok(planned.map(|(whole, result)| {
-            (
-                Self { pattern: result.pattern(), whole: whole.into(), lower: OnceLock::new() },
-                result,
-            )
-        }))
+        Ok(planned.map(|(whole, result)| with_plans(whole.into(), result)))
     }
 
     /// Frees the plans that only [`multiply`](Self::multiply) needs. It would make them again.
@@ -84,19 +89,27 @@ impl Galerkin {
         self.whole.take();
     }
 
-    /// R A P, for factors with the patterns that were planned.
+    /// R A P, for factors with the same patterns as the first.
     pub fn multiply<T: Scalar>(&self, factors: [&Csr<T>; 3]) -> Result<Csr<T>> {
+        if factors[1].device() == Device::CPU
+            && self.whole.get().is_none()
+            && let Some((result, _)) = triple_product(factors)?
+        {
+            return Ok(Csr { shape: result.shape, ..self.pattern.with_values(result.values) });
+        }
         Plans::multiply_kept(&self.whole, factors.map(Factor::from))
     }
 
-    /// The same for a Hermitian A and R = Pᴴ, with about half of the terms: if A = L + Lᴴ, the result
-    /// is X + Xᴴ for X = R L P. The first call plans that product.
+    /// The same for a Hermitian A and R = Pᴴ. A GPU takes about half of the terms: if A = L + Lᴴ, the
+    /// result is X + Xᴴ for X = R L P. The first call plans that product.
     pub fn multiply_hermitian<T: Scalar>(&self, [r, a, p]: [&Csr<T>; 3]) -> Result<Csr<T>> {
-        let (lower, values) = lower_half(a)?;
+        // The CPU's one pass over the whole is quicker.
+        let Some(gpu) = a.device().gpu() else { return self.multiply([r, a, p]) };
+        let (lower, values) = lower_half(gpu, a)?;
         let mean_row_length = (a.mean_row_length() + 1.0) / 2.0;
         let lower = Factor { rows: lower.with_values(values.view()), mean_row_length, ..a.into() };
         let x = Plans::multiply_kept(&self.lower, [r.into(), lower, p.into()])?;
-        plus_adjoint(&x, &self.pattern)
+        plus_adjoint(gpu, &x, &self.pattern)
     }
 
     pub fn bytes(&self) -> usize {

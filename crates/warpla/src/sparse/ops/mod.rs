@@ -1,6 +1,8 @@
-//! Operations that make a CSR matrix, one in each file.
+//! Operations that make a CSR matrix, one in each file, and the accumulator that they share.
 
+mod accumulator;
 mod adjoint;
+mod appended;
 mod counting_adjoint;
 mod from_rows;
 mod galerkin;
@@ -9,7 +11,9 @@ mod product;
 mod selector;
 mod stack;
 
+pub(crate) use accumulator::Accumulator;
 pub(crate) use adjoint::adjoint_of_sum;
+pub(crate) use appended::{Piece, appended};
 pub(crate) use counting_adjoint::{adjoint, counting_adjoint};
 pub(crate) use from_rows::csr_of_rows;
 pub(crate) use galerkin::Galerkin;

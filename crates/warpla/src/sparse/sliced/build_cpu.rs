@@ -104,6 +104,33 @@ impl Lanes {
         }
     }
 
+    /// A lower bound on the diagonals that hold entries: those of the first rows, modulo a constant.
+    #[inline(always)]
+    fn least_diagonals(&self, columns: &[u32]) -> usize {
+        const ROWS: usize = 8;
+        const MODULUS: usize = 512;
+        let mut is_used = [0u8; MODULUS];
+        for (lane, span) in self.short[..ROWS].iter().enumerate() {
+            for &column in &columns[span.clone()] {
+                is_used[(column as usize + SLICE - lane) % MODULUS] = 1;
+            }
+        }
+        is_used.iter().map(|&mark| u16::from(mark)).sum::<u16>().into()
+    }
+
+    /// The distance from the least column to the greatest. If the deltas reach that far, each step
+    /// takes from every row that has entries left.
+    #[inline(always)]
+    fn width(&self, columns: &[u32]) -> u32 {
+        let (mut least, mut greatest) = (u32::MAX, 0);
+        for span in &self.short {
+            for &column in &columns[span.clone()] {
+                (least, greatest) = (least.min(column), greatest.max(column));
+            }
+        }
+        greatest.saturating_sub(least)
+    }
+
     /// The cheapest encoding and its number of steps.
     #[inline(always)]
     fn choose<T: Scalar>(&self, a: HostRows<T>, rules: Rules, entries: usize) -> (Encoding, usize) {
@@ -116,6 +143,13 @@ impl Lanes {
                 continue;
             }
             let most = (cost(best) - cost((encoding, 0))) / STEP_COST;
+            // These two tests cost far less than a merge, and decide most slices of a mesh.
+            if encoding == Encoding::Diagonal && self.least_diagonals(a.columns) > most {
+                continue;
+            }
+            if encoding == Encoding::Near && self.width(a.columns) <= u16::MAX.into() {
+                return (encoding, longest);
+            }
             let mut is_stencil = encoding == Encoding::Diagonal && rules.allows_stencils > 0;
             let steps = self.merge(a.columns, encoding, most, |step, next| {
                 let value = |lane: usize| a.values[next[lane]];

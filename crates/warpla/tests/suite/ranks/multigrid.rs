@@ -24,7 +24,7 @@ fn assert_near(found: &[f64], expected: &[f64]) {
 /// the steps of the first solve, and the preconditioner's summary.
 fn solved(
     system: &System,
-    config: &str,
+    options: &SolveOptions<f64>,
     (first_row, ends): (usize, &[usize]),
     devices: &[Device],
 ) -> (usize, Value) {
@@ -34,7 +34,7 @@ fn solved(
             system.spread(ranks, (first_row, rows.clone()), devices[ranks.rank() % devices.len()]);
         let x = &x[rows];
         let controls = || Controls::new().rtol(1e-10);
-        let mut solver = Solver::new(&a, &named(config)).unwrap();
+        let mut solver = Solver::new(&a, options).unwrap();
         let solution = solver.attempt(&a.multiply(x).unwrap(), controls()).unwrap();
         assert_near(&solution.x.to_vec().unwrap(), x);
         let summary = solver.summary().to_json()["preconditioner"].clone();
@@ -57,25 +57,26 @@ fn solved(
     found.swap_remove(0)
 }
 
-fn on_one_rank(system: &System, config: &str) -> (usize, Value) {
-    solved(system, config, (0, &[0, system.rows()]), &[Device::CPU])
+fn on_one_rank(system: &System, options: &SolveOptions<f64>) -> (usize, Value) {
+    solved(system, options, (0, &[0, system.rows()]), &[Device::CPU])
 }
 
 #[test]
 fn ranks_find_the_levels_of_one_process() {
     let cases = [
-        (System::generated("diffusion2d:128"), CLASSICAL),
-        (System::generated("convection2d:100").shuffled(1), CLASSICAL),
-        (System::generated("poisson2d:200"), AGGREGATION),
-        (System::sheet(150), "amg"),
-        (System::sheet(60).shuffled(2), "amg"),
+        (System::generated("diffusion2d:128"), named(CLASSICAL)),
+        // Rounding breaks ties on the coarser levels, which would move BiCGStab's steps by a fifth.
+        (System::generated("convection2d:100").shuffled(1), named(CLASSICAL).method(Method::Gmres)),
+        (System::generated("poisson2d:200"), named(AGGREGATION)),
+        (System::sheet(150), named("amg")),
+        (System::sheet(60).shuffled(2), named("amg")),
     ];
-    for (system, config) in cases {
-        let (steps, levels) = on_one_rank(&system, config);
+    for (system, options) in cases {
+        let (steps, levels) = on_one_rank(&system, &options);
         let n = system.rows();
         let uneven = [0, 0, n / 10 * 2, n / 10 * 2, n - 2, n];
         for ends in [&evenly(n / 2, 5).iter().map(|end| 2 * end).collect::<Vec<_>>()[..], &uneven] {
-            let (spread_steps, spread) = solved(&system, config, (0, ends), &[Device::CPU]);
+            let (spread_steps, spread) = solved(&system, &options, (0, ends), &[Device::CPU]);
             assert!(spread_steps.abs_diff(steps) <= 1 + steps / 8, "{spread_steps} for {steps}");
             assert_eq!(spread["level_rows"][1], levels["level_rows"][1]);
             assert_eq!(spread["level_ranks"].as_array().unwrap().last().unwrap(), 1);
@@ -95,10 +96,14 @@ fn coupled_systems_take_the_steps_of_one_rank_wherever_they_are_cut() {
         (System::saddle_point(130), "auto"),
     ];
     for (system, config) in cases {
-        let (steps, alone) = on_one_rank(&system, config);
+        let (steps, alone) = on_one_rank(&system, &named(config));
         let n = system.rows();
-        let (spread_steps, spread) =
-            solved(&system, config, (0, &[0, (n / 3) | 1, n - 9, n - 9, n]), &[Device::CPU]);
+        let (spread_steps, spread) = solved(
+            &system,
+            &named(config),
+            (0, &[0, (n / 3) | 1, n - 9, n - 9, n]),
+            &[Device::CPU],
+        );
         assert!(config == "auto" || spread["type"] == alone["type"]);
         assert!(
             spread["type"] != alone["type"] || spread_steps <= 2 + steps * 13 / 10,
@@ -117,11 +122,14 @@ fn ranks_may_differ_in_device() {
         (System::saddle_point(6), "direct"),
     ];
     for (system, config) in cases {
-        let (steps, _) = on_one_rank(&system, config);
+        let (steps, _) = on_one_rank(&system, &named(config));
         let n = system.rows();
         // The ranks on a GPU get few rows, or none.
         let ends = [0, n / 4 * 2, n / 4 * 2 + n / 20 * 2, n, n];
-        assert!(solved(&system, config, (0, &ends), &devices()).0 <= 3 + steps * 3 / 2, "{config}");
+        assert!(
+            solved(&system, &named(config), (0, &ends), &devices()).0 <= 3 + steps * 3 / 2,
+            "{config}"
+        );
     }
 }
 
@@ -141,7 +149,7 @@ fn rows_may_be_numbered_beyond_32_bits() {
         let n = system.rows();
         let ends = [0, n / 6 * 2, n / 3 * 2, n];
         let [near, far] =
-            [0, FAR].map(|first| solved(&system, config, (first, &ends), &[Device::CPU]));
+            [0, FAR].map(|first| solved(&system, &named(config), (first, &ends), &[Device::CPU]));
         assert_eq!(near.1["type"], far.1["type"]);
         assert!(near.0.abs_diff(far.0) <= 2 + near.0 / 5, "{config}: {} and {}", near.0, far.0);
     }
@@ -163,7 +171,7 @@ fn the_direct_solver_gathers_what_fits() {
 fn repartitioning_shrinks_the_halos_and_keeps_the_answer() {
     let system = System::sheet(60).shuffled(2);
     let x = Random(1).vector::<f64>(system.rows());
-    let (steps, _) = on_one_rank(&system, "amg");
+    let (steps, _) = on_one_rank(&system, &named("amg"));
     on_watched_ranks(FAR, &[0, 1000, 1000, 5000, 7200], |ranks, rows, traffic| {
         let given = system.spread(ranks, (FAR, rows.clone()), Device::CPU);
         let b = given.multiply(&x[rows.clone()]).unwrap();

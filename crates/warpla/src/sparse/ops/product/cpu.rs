@@ -8,13 +8,14 @@ use std::sync::Mutex;
 
 use super::{Factor, Order};
 use crate::sparse::csr::{Csr, HostRows};
+use crate::sparse::ops::Accumulator;
 use crate::{Result, Scalar, cpu, interrupt};
 
 /// The terms in a task, which make about a tenth of a millisecond of work.
-const TERMS_PER_TASK: f64 = 65_536.0;
+pub(super) const TERMS_PER_TASK: f64 = 65_536.0;
 
 /// The most twins in a pass. It suits nodes with three unknowns, and with six rigid-body modes.
-const TWINS: usize = 3;
+pub(super) const TWINS: usize = 3;
 
 fn rows_per_task<T>(a: Factor<T>, b: Factor<T>) -> usize {
     let rows = (TERMS_PER_TASK / (a.mean_row_length * b.mean_row_length + 1.0)).ceil() as usize;
@@ -82,61 +83,56 @@ pub(super) fn count<T: Scalar>(a: Factor<T>, b: Factor<T>, lengths: &mut [u64]) 
 
 /// Rows that are far longer than the mean make a task long too.
 #[inline(always)]
-fn check_after(row_length: usize) -> Result<()> {
+pub(super) fn check_after(row_length: usize) -> Result<()> {
     if row_length > 4096 { interrupt::check() } else { Ok(()) }
 }
 
-/// The sums that a column has gathered for some twins, if it bears their stamp.
-#[derive(Clone, Copy)]
-struct Slot<T, const K: usize> {
-    stamp: u32,
-    sums: [T; K],
-}
-
-// SAFETY: both fields may be all zeros.
-unsafe impl<T: Scalar, const K: usize> bytemuck::Zeroable for Slot<T, K> {}
-
-/// A task's part of the result that is still to be written.
-struct Unwritten<'a, T> {
-    columns: &'a mut [u32],
-    values: &'a mut [T],
-}
-
-/// Writes the next rows of the product, which are at most `K` twins.
+/// Cuts the rows into runs of twins.
 #[inline(always)]
-fn fill_twins<T: Scalar, const K: usize>(
+pub(super) fn twins<T>(
+    left: HostRows<T>,
+    mut rows: Range<usize>,
+) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let first = rows.next()?;
+            let others = rows.clone().take(TWINS - 1);
+            rows.start += others.take_while(|&row| is_twin(&left, row)).count();
+            Some(first..rows.start)
+        },
+    )
+}
+
+/// Adds the products of at most `K` twins with the right factor.
+#[inline(always)]
+pub(super) fn add_rows<T: Scalar, const K: usize>(
+    sums: &mut Accumulator<T, K>,
     [left, right]: [HostRows<T>; 2],
-    (rows, order): (Range<usize>, Order),
-    (slots, found): (&mut [Slot<T, K>], &mut [u32]),
-    result: &mut Unwritten<T>,
-) -> Result<()> {
-    let stamp = rows.start as u32 + 1;
+    rows: Range<usize>,
+) {
     let factors: [&[T]; K] =
         std::array::from_fn(|k| left.row((rows.start + k).min(rows.end - 1)).1);
-    let mut length = 0;
     for (place, &middle) in left.row(rows.start).0.iter().enumerate() {
-        let factors: [T; K] = std::array::from_fn(|k| factors[k][place]);
-        let (columns, values) = right.row(middle as usize);
-        for (&column, &value) in columns.iter().zip(values) {
-            // Whether a column is new cannot be predicted, so nothing branches on it.
-            let slot = &mut slots[column as usize];
-            found[length] = column;
-            length += usize::from(slot.stamp != stamp);
-            slot.stamp = stamp;
-            (0..K).for_each(|k| slot.sums[k] += factors[k] * value);
-        }
+        sums.add(std::array::from_fn(|k| factors[k][place]), right.row(middle as usize));
     }
-    let found = &mut found[..length];
+}
+
+/// Writes the rows of the product for some twins, and leaves the rest of the result's arrays.
+#[inline(always)]
+fn fill_twins<T: Scalar, const K: usize>(
+    sums: &mut Accumulator<T, K>,
+    factors: [HostRows<T>; 2],
+    (rows, order): (Range<usize>, Order),
+    (columns, values): &mut (&mut [u32], &mut [T]),
+) -> Result<()> {
+    add_rows(sums, factors, rows.clone());
     if order == Order::Ascending {
-        found.sort_unstable();
+        sums.sort();
     }
-    let values = cpu::take(&mut result.values, rows.len() * length);
-    for (place, &column) in found.iter().enumerate() {
-        let sums = std::mem::replace(&mut slots[column as usize].sums, [T::zero(); K]);
-        (0..K.min(rows.len())).for_each(|k| values[k * length + place] = sums[k]);
-    }
-    rows.for_each(|_| cpu::take(&mut result.columns, length).copy_from_slice(found));
-    check_after(length)
+    let entries = rows.len() * sums.columns().len();
+    sums.drain_into(rows.len(), (cpu::take(columns, entries), cpu::take(values, entries)));
+    check_after(entries)
 }
 
 /// Fills the columns and values of C = A B, whose offsets are set.
@@ -153,33 +149,23 @@ pub(super) fn fill<T: Scalar>(
     let mut values = c.values.host_mut();
     let tasks = cpu::ranges(0..left.rows(), rows_per_task(a, b)).map(|rows| {
         let len = (offsets[rows.end] - offsets[rows.start]) as usize;
-        (rows, cpu::take(&mut columns, len), cpu::take(&mut values, len))
+        (rows, (cpu::take(&mut columns, len), cpu::take(&mut values, len)))
     });
     run(
         tasks,
-        || {
-            Ok((
-                cpu::zeros::<Slot<T, 1>>(b.columns)?,
-                Vec::new(),
-                cpu::zeros::<u32>(b.columns + 1)?,
-            ))
-        },
+        || Ok((Accumulator::<T, 1>::new(b.columns)?, None)),
         #[inline(always)]
-        |(single, shared, found), (mut rows, columns, values)| {
-            let result = &mut Unwritten { columns, values };
-            while let Some(first) = rows.next() {
-                let others = rows.clone().take(TWINS - 1);
-                let count = 1 + others.take_while(|&row| is_twin(&left, row)).count();
-                let own = (first..first + count, order);
-                rows.start = first + count;
-                if count == 1 {
-                    fill_twins([left, right], own, (single, found), result)?;
+        |(single, shared), (rows, mut unwritten)| {
+            for rows in twins(left, rows) {
+                if rows.len() == 1 {
+                    fill_twins(single, [left, right], (rows, order), &mut unwritten)?;
                     continue;
                 }
-                if shared.is_empty() {
-                    *shared = cpu::zeros::<Slot<T, TWINS>>(b.columns)?;
-                }
-                fill_twins([left, right], own, (shared, found), result)?;
+                let sums = match &mut *shared {
+                    Some(sums) => sums,
+                    none => none.insert(Accumulator::<T, TWINS>::new(b.columns)?),
+                };
+                fill_twins(sums, [left, right], (rows, order), &mut unwritten)?;
             }
             Ok(())
         },

@@ -6,6 +6,9 @@
 
 mod cpu;
 mod cuda;
+mod triple;
+
+pub(super) use triple::triple_product;
 
 use crate::primitives::exclusive_scan;
 use crate::sparse::csr::{Csr, RowSpans};
