@@ -22,8 +22,8 @@ SIDE = 100
 CONTRASTS = 1, 10_000
 #: The solvers take so many turns, and each time is the least of all its runs.
 TURNS = 3
-#: A virtual machine may be slow to hand out more memory than the last process had. So that no solver
-#: pays for the one before it, each turn has so many runs.
+#: A virtual machine may be slow to hand out more memory than the last process had. So that no
+#: solver pays for the one before it, each turn has so many runs.
 RUNS_IN_A_ROW = 2
 #: The program asks for 1e-8. CG tests its recurrence, whose true residual may be a little larger.
 TOLERANCE = 1.05e-8
@@ -86,7 +86,7 @@ def _seconds(report: Report) -> float:
 def _quickest(
     program: Program, problem: str, ranks: int, threads: int, variants: dict[str, str]
 ) -> dict[str, Report]:
-    """Each variant's quickest run. A peer that takes half as long again as another gets one turn."""
+    """Each variant's quickest run. A peer that takes 1.5 times as long as another gets one turn."""
     best: dict[str, Report] = {}
     for turn in range(TURNS):
         for name, options in variants.items():
