@@ -13,6 +13,7 @@ mod outcome;
 mod ranks;
 mod solver;
 mod status;
+/// cbindgen:ignore
 mod traps;
 
 use std::ffi::c_char;
