@@ -1,7 +1,7 @@
 // Strength of connection and extended+i interpolation. classical.rs gives the formulas.
 #include "teams.cuh"
 
-// These mirror classical.rs.
+// These mirror splitting.rs.
 constexpr u32 MOST_WEIGHTS = 4;
 constexpr double LEAST_SHARE = 0.2, GREATEST_ROW_SUM = 1.5;
 

@@ -15,8 +15,9 @@ use std::ops::Range;
 
 use super::classical_cpu;
 use super::diagonal::{Diagonal, Nature};
+use super::splitting::{Splitting, pull};
 use crate::cuda::{Argument, Gpu, Grid, In, Source, source};
-use crate::graph::{Labels, SharedLabels, pmis};
+use crate::graph::{SharedLabels, pmis};
 use crate::primitives::exclusive_scan;
 use crate::sparse::csr::{Csr, RowSpans};
 use crate::sparse::distributed::Ghosted;
@@ -25,23 +26,6 @@ use crate::sparse::teams::{self, Selection};
 use crate::{Array, Result, Scalar};
 
 static KERNELS: Source = source!("classical.cu", teams::HEADER);
-
-/// A row of P keeps this many weights, which is the usual choice with extended+i. These three
-/// constants mirror `classical.cu`.
-pub(super) const MOST_WEIGHTS: usize = 4;
-/// It also drops those below this share of its greatest, which saves a tenth of the coarse entries
-/// and costs no steps.
-pub(super) const LEAST_SHARE: f64 = 0.2;
-/// A row of P adds up to 1 where A's adds up to 0. A sum beyond this shows that ãᵢᵢ has cancelled,
-/// and is replaced by 1.
-pub(super) const GREATEST_ROW_SUM: f64 = 1.5;
-
-/// How strongly an entry draws its row's unknown towards its column's. Positive couplings, as from
-/// poor elements, have a negative pull and are never strong.
-#[inline(always)]
-pub(super) fn pull<W: Scalar>(value: W, inverse: W) -> f64 {
-    -(value * inverse).re()
-}
 
 /// P. An entry is strong if its pull is above `threshold` times the greatest in its row.
 ///
@@ -107,14 +91,6 @@ fn select_strong<W: Scalar>(
         },
     )?;
     Ok((strong, least_pulls))
-}
-
-/// A matrix whose points are coarse, fine or lone.
-pub(super) struct Splitting<'a, W> {
-    pub a: &'a Csr<W>,
-    pub diagonal: &'a Diagonal<W>,
-    pub least_pulls: Array<f64>,
-    pub coarse: Labels,
 }
 
 impl<W: Scalar> Splitting<'_, W> {

@@ -5,7 +5,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::classical::{GREATEST_ROW_SUM, LEAST_SHARE, MOST_WEIGHTS, Splitting, pull};
+use super::splitting::{GREATEST_ROW_SUM, LEAST_SHARE, MOST_WEIGHTS, Splitting, pull};
 use crate::graph::UNLABELLED;
 use crate::scalar::Math;
 use crate::sparse::csr::{Csr, HostRows, ROWS_PER_TASK};

@@ -23,6 +23,7 @@ mod rank_matrix;
 mod row_units;
 mod short_rows;
 mod smoother;
+mod splitting;
 mod tentative;
 
 pub(crate) use given::GivenCycle;
